@@ -1,0 +1,57 @@
+"""Explanations in words."""
+
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+
+from tagtide.cli.terminal import printable
+from tagtide.engine.explanation import Explanation, Reason, Related
+
+
+def explanation_lines(explanation: Explanation) -> Iterator[str]:
+    user = explanation.user
+    if explanation.absent:
+        yield f"{user} is hidden or deleted, and gets no list."
+        return
+    if explanation.known:
+        yield f"{user} holds: {', '.join(explanation.own_tags) or 'no tags'}"
+    else:
+        yield f"No event names {user}."
+    if explanation.dismissed:
+        yield f"{user} has dismissed: {', '.join(explanation.dismissed)}"
+    if not explanation.reasons:
+        yield "There is nothing to suggest."
+    for place, reason in enumerate(explanation.reasons, 1):
+        yield from _reason_lines(user, place, reason)
+    for drop in explanation.dropped:
+        yield f"Dropped {drop.tag}: the same as {drop.same_as} ({drop.source})"
+
+
+def _reason_lines(user: str, place: int, reason: Reason) -> Iterator[str]:
+    suggestion = reason.suggestion
+    why = {
+        "network": "from the network",
+        "cooccurrence": f"goes with its parent {suggestion.parent}",
+        "popular": "among the most-held tags",
+    }[suggestion.source]
+    yield f"{place:2}. {padded(suggestion.label, 24)} {suggestion.score:.6f}  {why}"
+    for path in reason.paths:
+        route = " → ".join([user, *path.through])
+        yield f"      {path.score:.6f}  {route}, who holds {suggestion.parent or suggestion.tag}"
+
+
+def related_lines(related: Related) -> Iterator[str]:
+    if not related.holders:
+        yield f"Nobody holds {related.tag}."
+        return
+    note = "" if related.idf else " (it may not be suggested)"
+    yield f"{related.label}: held by {related.holders:,}, idf {related.idf:.6f}{note}"
+    if related.companions:
+        yield f"{padded('goes with', 28)} {'together':>9} {'× idf':>12}"
+    for companion in related.companions:
+        yield f"{padded(companion.tag, 28)} {companion.together:9,} {companion.strength:12.4f}"
+
+
+def padded(text: str, width: int) -> str:
+    text = printable(text)
+    return text + " " * (width - cell_len(text))

@@ -1,0 +1,68 @@
+"""The demo: a small made-up community, and four events that each move a list."""
+
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tagtide.cli.prose import explanation_lines
+from tagtide.engine import Engine
+from tagtide.output import Suggestion
+from tagtide.settings import Settings
+
+_HERE = Path(__file__).parent
+SETTINGS = {"tags.k": 5, "dedupe.synonyms": str(_HERE / "synonyms.tsv")}
+_HERO = "newcomer"
+_STEPS = [
+    (
+        "A follow brings in the tags of the followee, and of those whom they follow.",
+        '{"type":"follow","user":"newcomer","target":"lab-notes"}',
+    ),
+    (
+        "Retweets give that followee more influence.",
+        '{"type":"retweet","user":"newcomer","target":"lab-notes","count":4}',
+    ),
+    (
+        "A change of tags two hops away reaches the list.",
+        '{"type":"tags","user":"robot-club","tags":["机器人","3D printing"]}',
+    ),
+    (
+        "A followee who holds three words for one thing fills one place, not three.",
+        '{"type":"tags","user":"lab-notes","tags":["travel","tour","旅行","Machine Learning"]}',
+    ),
+]
+
+
+def run(settings: Settings) -> None:
+    console = Console(highlight=False, markup=False)
+    community = (_HERE / "community.jsonl").read_bytes().splitlines()
+    console.print(f"Streaming {len(community)} events. The first run also compiles the kernels, which takes a while.")
+    engine = Engine(settings)
+    engine.apply(community)
+    console.print(f"{len(engine.changes())} lists are published. {_HERO} follows jazz-club and holds no tags:")
+    before = engine.tags(_HERO)
+    console.print(_table(before, before))
+    for number, (story, event) in enumerate(_STEPS, 1):
+        console.print(f"\n{number}. {story}", style="bold")
+        console.print(f"   {event}", style="cyan", soft_wrap=True)
+        engine.apply(event)
+        console.print(f"   New lists for: {', '.join(record.user for record in engine.changes())}")
+        after = engine.tags(_HERO)
+        console.print(_table(before, after))
+        before = after
+    console.print(f"\nWhy, as `tagtide explain {_HERO}` tells it:", style="bold")
+    for line in explanation_lines(engine.explain(_HERO)):
+        console.print(line, soft_wrap=True)
+
+
+def _table(before: list[Suggestion], after: list[Suggestion]) -> Table:
+    places = {suggestion.tag: place for place, suggestion in enumerate(before)}
+    table = Table("", f"{_HERO}'s list", "score", "source", box=None, padding=(0, 0, 0, 3), header_style="dim")
+    for place, suggestion in enumerate(after):
+        was = places.get(suggestion.tag)
+        move = "new" if was is None else "up" if place < was else "down" if place > was else ""
+        source = suggestion.source + (f" with {suggestion.parent}" if suggestion.parent else "")
+        style = "red" if move == "down" else "green"
+        table.add_row(Text(move.ljust(4), style), Text(suggestion.label), f"{suggestion.score:.3f}", Text(source))
+    return table

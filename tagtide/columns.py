@@ -1,0 +1,89 @@
+"""A batch of events as arrays: the last step that touches each event in Python.
+
+It needs no state and no kernel, so other processes can do it while the engine is busy.
+"""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from itertools import chain, compress, count
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from tagtide import events as ev
+
+DIGEST_SIZE = 16
+_TYPES = list(ev.EVENT_TYPES.values())
+_CODES = {kind: code for code, kind in enumerate(_TYPES)}
+pack_names = msgspec.msgpack.Encoder().encode
+
+
+class Group(NamedTuple):
+    """The events of one type. Names of users are packed as MessagePack."""
+
+    type: type[ev.Event]
+    positions: NDArray[np.intp]  # In the batch.
+    targets: bytes = b""
+    counts: NDArray[np.float64] = np.zeros(0)  # NaN where an event has none, as in `totals` and `times`.
+    totals: NDArray[np.float64] = np.zeros(0)
+    tags: Sequence[str] = ()  # Distinct, as typed.
+    mentions: NDArray[np.intp] = np.zeros(0, np.intp)  # Each naming of a tag, as an index into `tags`,
+    mentioners: NDArray[np.intp] = np.zeros(0, np.intp)  # and the position of its event.
+
+
+class Columns(NamedTuple):
+    users: bytes
+    times: NDArray[np.float64]
+    groups: list[Group]
+    digests: dict[int, bytes]  # Of user, type and id, by position, for the events that have an id.
+
+
+def columns_of(events: Sequence[ev.Event]) -> Columns:
+    codes = np.frombuffer(bytes(map(_CODES.__getitem__, map(type, events))), np.uint8)
+    batch = np.fromiter(events, object, len(events))
+    groups = []
+    for code in np.flatnonzero(np.bincount(codes)):
+        positions = np.flatnonzero(codes == code)
+        groups.append(_group(_TYPES[code], positions, batch[positions].tolist()))
+    digests = {position: _digest(events[position]) for position in compress(count(), [event.id for event in events])}
+    return Columns(pack_names([event.user for event in events]), times_of(events), groups, digests)
+
+
+def times_of(events: Sequence[ev.Event]) -> NDArray[np.float64]:
+    return _numbers([event.ts for event in events])
+
+
+def stamp(times: NDArray[np.float64], newest: float) -> float:
+    """Give each undated event the newest time before it, as in a log. Returns the newest time after them."""
+    running = np.fmax(np.fmax.accumulate(times), newest)
+    np.copyto(times, running, where=np.isnan(times))
+    return float(running[-1]) if len(times) else newest
+
+
+def _group(kind: type[ev.Event], positions: NDArray[np.intp], events: list[Any]) -> Group:
+    group = Group(kind, positions)
+    if issubclass(kind, ev.Directed | ev.Dismissal):
+        group = group._replace(targets=pack_names([event.target or "" for event in events]))
+    if issubclass(kind, ev.Interaction):
+        counts, totals = (_numbers(list(map(attrgetter(field), events))) for field in ("count", "total"))
+        group = group._replace(counts=counts, totals=totals)
+    if issubclass(kind, ev.Tags | ev.TagChange | ev.Dismissal):
+        lists = [event.tags if kind is ev.Tags else [event.tag or ""] for event in events]
+        firsts: dict[str, int] = {}
+        mentions = np.fromiter(map(firsts.setdefault, chain.from_iterable(lists), count()), np.intp)
+        # So far each mention holds the place of its tag's first mention.
+        mentions = (np.cumsum(mentions == np.arange(len(mentions))) - 1)[mentions]
+        mentioners = np.repeat(positions, list(map(len, lists)))
+        group = group._replace(tags=list(firsts), mentions=mentions, mentioners=mentioners)
+    return group
+
+
+def _numbers(values: list[Any]) -> NDArray[np.float64]:
+    return np.full(len(values), np.nan) if values.count(None) == len(values) else np.array(values, np.float64)
+
+
+def _digest(event: ev.Event) -> bytes:
+    return blake2b(pack_names((event.user, event.type, event.id)), digest_size=DIGEST_SIZE).digest()

@@ -1,0 +1,204 @@
+"""The engine: events in, lists out."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from tagtide import events as ev
+from tagtide.columns import Columns, columns_of, stamp
+from tagtide.compiled import Array, Threads
+from tagtide.engine import explanation
+from tagtide.engine.ledger import Ledger
+from tagtide.engine.rendering import Rendered, render, rounded
+from tagtide.engine.scheduler import Filter, Scheduler
+from tagtide.errors import BadEventsError
+from tagtide.models.popular import Popular
+from tagtide.models.ranker import ENTRY, Scene
+from tagtide.models.redundancy import Sieves, Thesaurus
+from tagtide.output import Suggestion, TagList
+from tagtide.resources.policy import TagPolicy
+from tagtide.resources.rankers import tag_ranker
+from tagtide.resources.synonyms import synonym_sources
+from tagtide.settings import Settings, load_settings
+from tagtide.state.duplicates import RecentIds, find_duplicates
+from tagtide.state.graph import Graph
+from tagtide.state.ragged import ID, pieces
+from tagtide.state.tables import Tables
+
+EventLike = Mapping[str, Any] | ev.Event | str | bytes
+_USERS_AT_ONCE = 16_384
+_FACTS_AT_ONCE = 400_000
+
+
+class Engine:
+    """The whole recommender in one process, with no broker. Use it from one thread at a time.
+
+    >>> engine = Engine({"tags.k": 2})
+    >>> engine.apply({"type": "follow", "user": "ana", "target": "bo"})
+    >>> engine.apply({"type": "tags", "user": "bo", "tags": ["Jazz"]})
+    >>> [suggestion.label for suggestion in engine.tags("ana")]
+    ['Jazz']
+    >>> [record.user for record in engine.changes()]
+    ['ana']
+    """
+
+    def __init__(self, settings: Settings | Mapping[str, Any] | None = None) -> None:
+        self.settings = settings = settings if isinstance(settings, Settings) else load_settings(settings)
+        threads = Threads(settings.cores)
+        self.tables = Tables()
+        self.graph = Graph(self.tables, settings, TagPolicy(settings.tags), threads)
+        self.scheduler = Scheduler(self._wanted)
+        self.owns: Filter | None = None  # A worker refreshes only the users of its partitions.
+        self._thesaurus = Thesaurus(synonym_sources(settings.dedupe), self.tables.vocabulary.tags)
+        self._sieves = Sieves(threads.size)
+        self._ranker = tag_ranker(settings, threads, self._sieves)
+        self._fallback = Popular(settings.tags.k, self._sieves) if settings.tags.fallback else None
+        self._ledger = Ledger(settings.tags.k, settings.publish.tolerance, self.tables.vocabulary)
+        self._recent_ids = RecentIds(settings.events.duplicate_window)
+        self._version = 0
+
+    def apply(self, events: EventLike | Iterable[EventLike]) -> None:
+        """Take events: dicts, event objects or JSON texts. Bad ones raise BadEventsError, after the rest are taken."""
+        batch = [events] if isinstance(events, Mapping | ev.Event | str | bytes) else events
+        decoded, rejects = ev.decode_all(list(map(_as_json, batch)))
+        self.take([columns_of(decoded)])
+        if rejects:
+            raise BadEventsError(rejects)
+
+    def take(self, batches: Iterable[Columns]) -> None:
+        """Take batches of events that have been decoded, and so checked."""
+        tables, waiting, facts = self.tables, [], 0
+        for batch in batches:
+            tables.clock = stamp(batch.times, tables.clock)
+            duplicates, ids = find_duplicates(batch, self._recent_ids.recall, self.settings.events.duplicate_window)
+            self._recent_ids.remember(ids)
+            waiting.append(tables.read(batch, duplicates))
+            facts += sum(len(stated.users) for stated in waiting[-1])
+            # A fold reads all facts of each user whom it touches, so it pays to bring several for each.
+            if facts > max(_FACTS_AT_ONCE, 3 * tables.users.count):
+                tables.write(tables.fold(waiting))
+                waiting, facts = [], 0
+        if waiting:
+            tables.write(tables.fold(waiting))
+
+    def tags(self, user: str | int) -> list[Suggestion]:
+        """The user's list as of now."""
+        scene, users = self.settle(), np.array([self.tables.users.find(str(user))], ID)
+        return self._render(users, self._rank(scene, users, ~self.graph.absent[users])).records()[0].tags
+
+    def changes(self) -> list[TagList]:
+        """The records that a worker would publish since the last call, sorted by user."""
+        scene, changed = self.settle(), []
+        while not self.scheduler.idle:
+            changed += self._refresh(scene, self.scheduler.take(_USERS_AT_ONCE)).records()
+        return sorted(changed, key=attrgetter("user"))
+
+    def lists(self) -> Iterator[TagList]:
+        """Every list that is not empty, sorted by user. Take no events until it is used up."""
+        return chain.from_iterable(map(Rendered.records, self.rendered_lists()))
+
+    def rendered_lists(self) -> Iterator[Rendered]:
+        """The same as JSON Lines, in pieces."""
+        scene, names = self.settle(), self.tables.users.texts
+        everyone = np.array(sorted(np.flatnonzero(self.graph.listed).tolist(), key=names.tolist().__getitem__), ID)
+        for users in pieces(everyone, _USERS_AT_ONCE):
+            lists = self._rank(scene, users, np.ones(len(users), bool))
+            filled = np.flatnonzero(lists["tag"][:, 0])
+            yield self._render(users[filled], lists.take(filled, axis=0))
+
+    def explain(self, user: str | int) -> explanation.Explanation:
+        """The user's list with the paths behind each tag, and the synonyms that were dropped from it."""
+        suggestions, radius = self.tags(user), self._ranker.radius
+        return explanation.explain(str(user), suggestions, self.graph, radius, self._sieves[0], self._thesaurus)
+
+    def related(self, tag: str | int, limit: int = 10) -> explanation.Related:
+        """A tag's holders and idf, and the tags that may be suggested which go with it most."""
+        return explanation.related(str(tag), limit, self.graph, self.settle())
+
+    # What follows is for the worker, which needs the same work in smaller steps.
+
+    @property
+    def idle(self) -> bool:
+        """Whether every list was up to date at the last `settle`."""
+        return self.scheduler.idle and not self._thesaurus.pending
+
+    def settle(self, wait: bool = True) -> Scene:
+        """Derive what follows from the facts written since the last call, and queue the users whom it affects.
+
+        Without `wait`, synonyms that are slow to find are left for a later call.
+        """
+        movement, statistics = self.graph.settle(), self.graph.statistics
+        self._thesaurus.add(self.tables.vocabulary.take_new_tags())
+        drifted = self._thesaurus.collect(wait) or statistics.version != self._version
+        self._version = statistics.version
+        self._sieves.grow(len(statistics.idf), self._thesaurus.count)
+        self._ledger.grow(self.tables.users.count)
+        scene = Scene(self.graph.network, self._thesaurus.rows.view, statistics.population, statistics.version)
+        if self._ranker.notice(scene, movement) or drifted:
+            self.scheduler.drift()
+        self.scheduler.notice(scene.network, movement, self._ranker.radius, self.tables.users.count)
+        return scene
+
+    def refresh(self, limit: int, may_sweep: bool) -> Rendered:
+        """Refresh about `limit` of the users who need it most. Returns the records to publish."""
+        return self._refresh(self.settle(wait=False), self.scheduler.take(limit, may_sweep))
+
+    def restore_published(self, records: Sequence[TagList]) -> None:
+        """Take these records, of distinct users, as already published."""
+        users = self.tables.users.ids(record.user for record in records)
+        self._ledger.grow(self.tables.users.count)
+        self._ledger.restore(users, records)
+
+    def forget_published(self, users: Array) -> None:
+        self._ledger.grow(self.tables.users.count)
+        self._ledger.clear(users)
+
+    def reload_policy(self) -> None:
+        """Read the deny and allow files again."""
+        self.graph.statistics.set_policy(TagPolicy(self.settings.tags))
+        self.scheduler.drift(urgent=True)
+
+    def forget_unused_tags(self, keep: Array | None = None) -> int:
+        """Free the tags that no fact names, except those whose ids are in `keep`. Returns how many."""
+        self.settle()
+        vocabulary, texts = self.tables.vocabulary, self.tables.vocabulary.tags.texts.copy()
+        used = self.tables.used_spellings()
+        if keep is not None:
+            used[vocabulary.variants.take(keep).data] = True
+        gone = vocabulary.keep_only(used)
+        self.graph.statistics.forget(gone)
+        self._thesaurus.forget(gone, texts[gone].tolist())
+        self._ledger.forget_unused()
+        return len(gone)
+
+    def _wanted(self, users: Array) -> Array:
+        wanted = self.graph.listed[users] | self._ledger.has_list(users)
+        return np.asarray(wanted if self.owns is None else wanted & self.owns(users))
+
+    def _refresh(self, scene: Scene, users: Array) -> Rendered:
+        if not len(users):
+            return Rendered(users, np.zeros(0, bool), b"")
+        lists = self._rank(scene, users, self.graph.listed[users])
+        lists["score"] = rounded(lists["score"])
+        changed = np.flatnonzero(self._ledger.update(users, lists, self.graph.statistics.labels))
+        return self._render(users[changed], lists.take(changed, axis=0))
+
+    def _render(self, users: Array, lists: Array) -> Rendered:
+        return render(users, lists, self.graph)
+
+    def _rank(self, scene: Scene, users: Array, entitled: Array) -> Array:
+        lists = np.zeros((len(users), self.settings.tags.k), ENTRY)
+        for ranker in (self._ranker, self._fallback):
+            empty = np.flatnonzero(entitled & (lists["tag"][:, 0] == 0))
+            if ranker is not None and len(empty):
+                lists.view(np.uint8)[empty] = ranker.rank(scene, users[empty]).view(np.uint8)
+        return lists
+
+
+def _as_json(event: EventLike) -> bytes:
+    if isinstance(event, str):
+        return event.encode(errors="surrogatepass")
+    return event if isinstance(event, bytes) else ev.encode(event)

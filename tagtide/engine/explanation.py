@@ -1,0 +1,102 @@
+"""Why a user got their list, and what goes with a tag."""
+
+import msgspec
+
+from tagtide.models.expansion import top_companions
+from tagtide.models.paths import strongest_routes
+from tagtide.models.ranker import Scene
+from tagtide.models.redundancy import Sieve, Thesaurus
+from tagtide.models.selection import room_for
+from tagtide.output import Suggestion
+from tagtide.state.graph import Graph
+from tagtide.state.names import NOBODY
+from tagtide.text import normalise
+
+_PATHS_SHOWN = 5
+
+
+class Path(msgspec.Struct):
+    through: list[str]  # From a followee to the user who holds the tag.
+    score: float
+
+
+class Reason(msgspec.Struct):
+    suggestion: Suggestion
+    paths: list[Path]  # The strongest that reach the tag or, for an expansion, its parent.
+
+
+class Dropped(msgspec.Struct):
+    tag: str
+    same_as: str
+    source: str
+
+
+class Explanation(msgspec.Struct):
+    user: str
+    known: bool
+    absent: bool
+    own_tags: list[str] = []
+    dismissed: list[str] = []
+    reasons: list[Reason] = []
+    dropped: list[Dropped] = []
+
+
+class Companion(msgspec.Struct):
+    tag: str
+    together: int
+    strength: float  # together · idf, by which expansions are chosen.
+
+
+class Related(msgspec.Struct):
+    tag: str
+    label: str
+    holders: int
+    idf: float
+    companions: list[Companion]
+
+
+def explain(
+    name: str, suggestions: list[Suggestion], graph: Graph, radius: int, sieve: Sieve, thesaurus: Thesaurus
+) -> Explanation:
+    """Explain a list that has just been ranked with `sieve`."""
+    users, tags, network = graph.tables.users, graph.tables.vocabulary.tags, graph.network
+    user = users.find(name)
+    if graph.absent[user]:
+        return Explanation(name, known=True, absent=True)
+    reached = [tags[suggestion.parent or suggestion.tag] for suggestion in suggestions]
+    routes = strongest_routes(network, user, radius, list(dict.fromkeys(reached)), _PATHS_SHOWN)
+    return Explanation(
+        name,
+        known=user != NOBODY,
+        absent=False,
+        own_tags=sorted(tags.texts[network.tags.at(user)]),
+        dismissed=sorted(tags.texts[network.dismissed.at(user)]),
+        reasons=[
+            Reason(suggestion, [Path(users.texts[route.users].tolist(), route.score) for route in routes[tag]])
+            for suggestion, tag in zip(suggestions, reached, strict=True)
+        ],
+        dropped=[
+            Dropped(tags.texts[tag], tags.texts[other], thesaurus.source_of(sense))
+            for tag, other, sense in sieve.dropped[: sieve.turn[1]].tolist()
+        ],
+    )
+
+
+def related(typed: str, limit: int, graph: Graph, scene: Scene) -> Related:
+    vocabulary, statistics = graph.tables.vocabulary, graph.statistics
+    tag = vocabulary.find(typed)
+    if not statistics.holders[tag]:
+        return Related(normalise(typed), normalise(typed), 0, 0.0, [])
+    limit = min(limit, vocabulary.tags.count)
+    best = room_for(limit)
+    count = top_companions(scene.network, scene.population, tag, limit, best) if limit else 0
+    return Related(
+        vocabulary.tags.texts[tag],
+        vocabulary.spellings.texts[statistics.labels[tag]],
+        int(statistics.holders[tag]),
+        float(statistics.idf[tag]),
+        [
+            Companion(vocabulary.tags.texts[other], round(strength / statistics.idf[other]), strength)
+            for other, strength in zip(best.tags[:count].tolist(), best.scores[:count].tolist(), strict=True)
+        ],
+    )

@@ -1,0 +1,146 @@
+"""From the rankers' arrays to the JSON that users read, which `tagtide.output` describes."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from tagtide.compiled import Array, copy_memory, kernel
+from tagtide.models.ranker import FROM_NETWORK, FROM_POPULARITY
+from tagtide.output import TagList
+from tagtide.state.graph import Graph
+from tagtide.state.ragged import ID, Ragged, packed, row
+
+SIGNIFICANT_DIGITS = 7
+_PHRASES = [
+    b'{"user":',
+    b',"tags":[',
+    b'{"tag":',
+    b',{"tag":',
+    b',"label":',
+    b',"score":',
+    b',"source":"network"',
+    b',"source":"popular"',
+    b',"source":"cooccurrence","parent":',
+    b"}",
+    b"]}\n",
+]
+_USER, _TAGS, _FIRST_TAG, _NEXT_TAG, _LABEL, _SCORE, _NETWORK, _POPULAR, _PARENT, _END_TAG, _END = range(len(_PHRASES))
+_ROOM_FOR_PHRASES = 100  # In one entry, with its score.
+_quote_lines = msgspec.json.Encoder().encode_lines
+_decode_lines = msgspec.json.Decoder(TagList).decode_lines
+
+
+class Rendered(NamedTuple):
+    """Records as JSON Lines."""
+
+    users: Array
+    filled: Array  # Which of the lists are not empty.
+    text: bytes
+
+    def records(self) -> list[TagList]:
+        return _decode_lines(self.text)
+
+
+class _Words(NamedTuple):
+    phrases: Ragged
+    tags: Ragged  # Quoted, as are the spellings.
+    spellings: Ragged
+    labels: Array
+
+
+_PHRASE_BOOK = packed(np.array(list(map(len, _PHRASES))), np.frombuffer(bytearray().join(_PHRASES), np.uint8))
+
+
+def rounded(scores: Array, digits: int = SIGNIFICANT_DIGITS) -> Array:
+    """
+    >>> rounded(np.array([0.0, 2 / 3, 2 / 30_000]), 3).tolist()
+    [0.0, 0.667, 6.67e-05]
+    """
+    result = np.array(scores, np.float64, order="C")
+    _round(result.reshape(-1), digits)
+    return result
+
+
+def render(users: Array, lists: Array, graph: Graph) -> Rendered:
+    vocabulary, names = graph.tables.vocabulary, graph.tables.users.texts[users].tolist()
+    words = _Words(_PHRASE_BOOK, vocabulary.quoted_tags.view, vocabulary.quoted_spellings.view, graph.statistics.labels)
+    quoted = np.frombuffer(bytearray(_quote_lines(names)), np.uint8)
+    sizes = np.diff(np.flatnonzero(quoted == ord("\n")), prepend=-1).astype(ID)
+    out = np.empty(len(quoted) + (len(names) + lists.size) * _ROOM_FOR_PHRASES + _room_for_tags(words, lists), np.uint8)
+    size = _write_records(words, packed(sizes, quoted)._replace(size=sizes - ID(1)), lists, out)
+    return Rendered(users, lists["tag"][:, 0] != 0, out[:size].tobytes())
+
+
+@kernel
+def _room_for_tags(words: _Words, lists: Array) -> int:
+    room = 0
+    for entries in lists:
+        for entry in entries:
+            room += words.tags.size[entry["tag"]] + words.spellings.size[words.labels[entry["tag"]]]
+            room += words.tags.size[max(0, entry["origin"])]
+    return room
+
+
+@kernel
+def _write_records(words: _Words, names: Ragged, lists: Array, out: Array) -> int:
+    phrases, at = words.phrases, 0
+    for position in range(len(lists)):
+        at = _write(out, at, row(phrases, _USER), row(names, position))
+        at = _write(out, at, row(phrases, _TAGS), out[:0])
+        for place in range(lists.shape[1]):
+            tag, origin = lists[position, place]["tag"], lists[position, place]["origin"]
+            if tag == 0:
+                break
+            at = _write(out, at, row(phrases, _NEXT_TAG if place else _FIRST_TAG), row(words.tags, tag))
+            at = _write(out, at, row(phrases, _LABEL), row(words.spellings, words.labels[tag]))
+            at = _write(out, at, row(phrases, _SCORE), out[:0])
+            at = _write_number(out, at, lists[position, place]["score"])
+            source = _NETWORK if origin == FROM_NETWORK else _POPULAR if origin == FROM_POPULARITY else _PARENT
+            at = _write(out, at, row(phrases, source), row(words.tags, origin) if origin > 0 else out[:0])
+            at = _write(out, at, row(phrases, _END_TAG), out[:0])
+        at = _write(out, at, row(phrases, _END), out[:0])
+    return at
+
+
+@kernel
+def _write(out: Array, at: int, phrase: Array, value: Array) -> int:
+    copy_memory(out, at, phrase, 0, len(phrase))
+    copy_memory(out, at + len(phrase), value, 0, len(value))
+    return at + len(phrase) + len(value)
+
+
+@kernel
+def _write_number(out: Array, at: int, number: float) -> int:
+    """Write a number in plain decimals, to its significant digits."""
+    if number < 0:
+        out[at], at, number = ord("-"), at + 1, -number
+    decimals = _decimals(number, SIGNIFICANT_DIGITS)
+    digits = int(number * 10.0**decimals + 0.5)
+    while decimals > 1 and digits % 10 == 0:
+        digits, decimals = digits // 10, decimals - 1
+    size = decimals + 2
+    while digits >= 10.0 ** (size - 1):
+        size += 1
+    for index in range(size - 1, -1, -1):
+        if index == size - 1 - decimals:
+            out[at + index] = ord(".")
+        else:
+            out[at + index], digits = ord("0") + digits % 10, digits // 10
+    return at + size
+
+
+@kernel
+def _round(numbers: Array, digits: int) -> None:
+    for index in range(len(numbers)):
+        scale = 10.0 ** _decimals(abs(numbers[index]), digits)
+        numbers[index] = np.rint(numbers[index] * scale) / scale
+
+
+@kernel
+def _decimals(number: float, digits: int) -> int:
+    """How many decimals show that many significant digits: at least 1, at most 40."""
+    decimals, least = 1, 10.0 ** (digits - 2)
+    while 0 < number < least and decimals < 40:
+        decimals, number = decimals + 1, number * 10
+    return decimals

@@ -1,0 +1,270 @@
+"""The events that tagtide takes, their limits, and how they are read from JSON.
+
+Decoding leaves an event in one form: ids and tags are strings, and `ts` is epoch seconds or None.
+"""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from typing import Annotated, ClassVar, NamedTuple, get_args
+
+import msgspec
+from msgspec import Meta
+
+DAY = 86_400
+MAX_EVENT_BYTES = 256 * 1024
+MAX_ID_LENGTH = 256
+MAX_TAG_LENGTH = 200
+MAX_TAGS = 500
+MAX_COUNT = 10**9
+INPUT_TOPICS = ("follows", "interactions", "tags")
+
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
+Tag = Annotated[str, Meta(max_length=MAX_TAG_LENGTH)] | int
+Count = Annotated[int, Meta(ge=-MAX_COUNT, le=MAX_COUNT)]
+Total = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+Keywords = list[Tag] | dict[Annotated[str, Meta(max_length=MAX_TAG_LENGTH)], float]
+
+
+def _as_text(value: str | int, field: str, limit: int = MAX_ID_LENGTH) -> str:
+    text = str(value)
+    if len(text) > limit:
+        raise ValueError(f"`{field}` is longer than {limit} characters")
+    return text
+
+
+def epoch_seconds(ts: float | str) -> float:
+    """A time given in epoch seconds, milliseconds or microseconds, or in ISO 8601.
+
+    >>> epoch_seconds(1767225600000) == epoch_seconds("2026-01-01T00:00:00") == 1767225600
+    True
+    """
+    # Eight digits are a date in ISO 8601's basic form.
+    if isinstance(ts, str) and (len(ts) == 8 or not ts.replace(".", "", 1).isdecimal()):
+        try:
+            moment = datetime.fromisoformat(ts.strip().upper())
+        except ValueError:
+            raise ValueError(f"`ts` {ts[:40]!r} is neither an epoch time nor ISO 8601") from None
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    else:
+        number = float(ts) if isinstance(ts, str) else min(max(ts, -1), 1e30)
+        seconds = number / 1e6 if number > 1e14 else number / 1e3 if number > 1e11 else number
+    if seconds < 0:
+        raise ValueError(f"`ts` {ts!s:.40} is before 1970")
+    if seconds > time.time() + DAY:
+        raise ValueError(f"`ts` {ts!s:.40} is more than a day in the future")
+    return seconds
+
+
+class Event(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag_field="type"):
+    topic: ClassVar[str]
+
+    user: Id
+    ts: int | float | str | None = None
+    id: Id | None = None
+
+    def __post_init__(self) -> None:
+        if type(self.user) is int:
+            self.user = _as_text(self.user, "user")
+        if self.ts is not None:
+            self.ts = epoch_seconds(self.ts)
+        if type(self.id) is int:
+            self.id = _as_text(self.id, "id")
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Directed(Event, kw_only=True):
+    target: Id
+
+    def __post_init__(self) -> None:
+        # Most events are of this kind, so the usual form returns at once.
+        if type(self.target) is type(self.user) is str and self.ts is None and self.id is None:
+            return
+        Event.__post_init__(self)
+        self.target = _as_text(self.target, "target")
+
+
+class Follow(Directed, tag="follow"):
+    topic = "follows"
+
+
+class Unfollow(Directed, tag="unfollow"):
+    topic = "follows"
+
+
+class Block(Directed, tag="block"):
+    topic = "follows"
+
+
+class Unblock(Directed, tag="unblock"):
+    topic = "follows"
+
+
+class Interaction(Directed, kw_only=True):
+    topic = "interactions"
+
+    count: Count | None = None
+    total: Total | None = None
+
+    def __post_init__(self) -> None:
+        Directed.__post_init__(self)
+        if self.count is not None and self.total is not None:
+            raise ValueError("give `count` or `total`, not both")
+
+
+class Retweet(Interaction, tag="retweet"):
+    pass
+
+
+class Mention(Interaction, tag="mention"):
+    pass
+
+
+class Comment(Interaction, tag="comment"):
+    pass
+
+
+class Post(Event, kw_only=True, tag="post"):
+    topic = "interactions"
+
+    keywords: Keywords | None = None
+    count: Count | None = None
+
+
+class Feedback(Directed, kw_only=True, tag="feedback"):
+    topic = "interactions"
+
+    accepted: bool
+
+
+class Tags(Event, kw_only=True, tag="tags"):
+    topic = "tags"
+
+    tags: Annotated[list[Tag], Meta(max_length=MAX_TAGS)]
+
+    def __post_init__(self) -> None:
+        Event.__post_init__(self)
+        if int in map(type, self.tags):
+            self.tags = [_as_text(tag, "tags", MAX_TAG_LENGTH) for tag in self.tags]
+
+
+class TagChange(Event, kw_only=True):
+    topic = "tags"
+
+    tag: Tag
+
+    def __post_init__(self) -> None:
+        Event.__post_init__(self)
+        self.tag = _as_text(self.tag, "tag", MAX_TAG_LENGTH)
+
+
+class TagAdd(TagChange, tag="tag_add"):
+    pass
+
+
+class TagRemove(TagChange, tag="tag_remove"):
+    pass
+
+
+class Dismissal(Event, kw_only=True):
+    topic = "tags"
+
+    tag: Tag | None = None
+    target: Id | None = None
+
+    def __post_init__(self) -> None:
+        Event.__post_init__(self)
+        if self.tag is None and self.target is None:
+            raise ValueError("missing field `tag` or `target`")
+        if self.tag is not None:
+            self.tag = _as_text(self.tag, "tag", MAX_TAG_LENGTH)
+        if self.target is not None:
+            self.target = _as_text(self.target, "target")
+
+
+class Dismiss(Dismissal, tag="dismiss"):
+    pass
+
+
+class Undismiss(Dismissal, tag="undismiss"):
+    pass
+
+
+class Profile(Event, kw_only=True, tag="profile"):
+    topic = "tags"
+
+    category: Tag | None = None
+    keywords: Keywords | None = None
+    posts: Total | None = None
+    spam: bool | None = None
+    suggestible: bool | None = None
+
+
+class Hide(Event, tag="hide"):
+    topic = "tags"
+
+
+class Unhide(Event, tag="unhide"):
+    topic = "tags"
+
+
+class DeleteUser(Event, tag="delete_user"):
+    topic = "tags"
+
+
+AnyEvent = (
+    Follow | Unfollow | Block | Unblock
+    | Retweet | Mention | Comment | Post | Feedback
+    | Tags | TagAdd | TagRemove | Dismiss | Undismiss | Profile | Hide | Unhide | DeleteUser
+)  # fmt: skip
+EVENT_TYPES: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyEvent)}
+
+_decode = msgspec.json.Decoder(AnyEvent).decode
+encode = msgspec.json.Encoder().encode
+
+
+class Decoded(NamedTuple):
+    events: list[Event]
+    rejects: dict[int, str]  # The reason for each payload that is not in `events`, by its index.
+
+
+def decode_all(payloads: Sequence[bytes]) -> Decoded:
+    """Decode one event from each payload. A bad one stops nothing."""
+    checked = payloads
+    if max(map(len, payloads), default=0) > MAX_EVENT_BYTES:
+        checked = [payload if len(payload) <= MAX_EVENT_BYTES else b"" for payload in payloads]
+    events: list[Event] = []
+    rejects: dict[int, str] = {}
+    remaining = iter(checked)
+    while True:
+        try:
+            # `extend` keeps what it took before an error, and `remaining` goes on after the bad payload.
+            events.extend(map(_decode, remaining))
+            return Decoded(events, rejects)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            index = len(events) + len(rejects)
+            rejects[index] = _reason(payloads[index], error)
+
+
+def _reason(payload: bytes, error: Exception) -> str:
+    if len(payload) > MAX_EVENT_BYTES:
+        return f"the event is larger than {MAX_EVENT_BYTES // 1024} KiB"
+    if not payload.strip():
+        return "the event is empty"
+    if isinstance(error, UnicodeDecodeError) or b"\0" in payload[:4]:
+        return "the text is not UTF-8"
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply"
+    message = str(error)
+    if not isinstance(error, msgspec.ValidationError):
+        return f"not valid JSON: {message.removeprefix('JSON is malformed: ')}"
+    if message.startswith("Invalid value") and message.endswith("`$.type`"):
+        given = message.removeprefix("Invalid value ").removesuffix(" - at `$.type`")[:60]
+        close = get_close_matches(given.strip("'").lower(), EVENT_TYPES, n=1)
+        return f"unknown type {given}" + (f"; did you mean {close[0]!r}?" if close else "")
+    message = message.replace("Object missing required", "missing").replace(" - at `$.", " in `")
+    return message[:1].lower() + message[1:]

@@ -1,0 +1,67 @@
+"""Step 2, expansion: each seed brings in the tags that go with it most."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tagtide.compiled import Array, kernel
+from tagtide.models.ranker import Scene
+from tagtide.models.selection import Scored, offer, room_for
+from tagtide.state.graph import Network
+from tagtide.state.ragged import ID, row
+
+
+class Companions(NamedTuple):
+    """A cache of each tag's top q companions by c(p,t) · idf(t), filled as tags turn up as seeds."""
+
+    best: Scored  # q places for each tag.
+    size: Array
+    version: Array  # By tag: the version of the statistics that its places reflect.
+
+
+class Expansions(NamedTuple):
+    """One round's expansions, in order."""
+
+    found: Scored
+    parents: Array  # By tag: its parent, or itself for a seed; all zero between rounds.
+    companions: Companions
+
+
+def expansions(tags: int, q: int) -> Expansions:
+    companions = Companions(room_for(tags * q), np.zeros(tags, ID), np.zeros(tags, np.int64))
+    return Expansions(room_for(tags + 1), np.zeros(tags, ID), companions)
+
+
+@kernel
+def expand(scene: Scene, seeds: Scored, count: int, q: int, damping: float, out: Expansions) -> int:
+    """Find the expansions of the first `count` seeds: λ · s(p) · c(p,t) · idf(t) / Z. Returns their number."""
+    parents, companions, size = out.parents, out.companions, 0
+    for seed in seeds.tags[:count]:
+        parents[seed] = seed
+    for index in range(count if q > 0 else 0):
+        seed = seeds.tags[index]
+        best = Scored(companions.best.tags[seed * q :], companions.best.scores[seed * q :])
+        if companions.version[seed] != scene.version:
+            companions.size[seed] = top_companions(scene.network, scene.population, seed, q, best)
+            companions.version[seed] = scene.version
+        for place in range(companions.size[seed]):
+            tag = best.tags[place]
+            if parents[tag] == 0:
+                parents[tag] = seed
+                score = damping * seeds.scores[index] * best.scores[place] / best.scores[0]
+                size = offer(scene.network.text, out.found, size, size + 1, tag, score)
+    return size
+
+
+@kernel
+def top_companions(network: Network, population: int, tag: int, limit: int, best: Scored) -> int:
+    """Put the top `limit` tags by c(tag,·) · idf in `best`. Returns how many there are."""
+    highest_idf, size = np.log(population + 1.0), 0
+    for pair in row(network.cooccurrence, tag):
+        # No later count is twice this one, so nothing further on can win a place.
+        if size == limit and 2.0 * pair["count"] * highest_idf < best.scores[size - 1]:
+            break
+        strength = pair["count"] * network.idf[pair["tag"]]
+        if strength > 0:
+            size = offer(network.text, best, size, limit, pair["tag"], strength)
+    return size

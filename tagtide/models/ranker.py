@@ -1,0 +1,36 @@
+"""What every ranker is given, and what it gives back."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tagtide.compiled import Array
+from tagtide.models.redundancy import Senses
+from tagtide.state.graph import Movement, Network
+
+# A place in a list. Its tag is 0 where the list is shorter. Its origin is a parent tag, or one of the two below.
+ENTRY = np.dtype([("tag", np.int32), ("origin", np.int32), ("score", np.float64)])
+FROM_NETWORK = 0
+FROM_POPULARITY = -1
+
+
+class Scene(NamedTuple):
+    """All that a list depends on. It holds until the engine next takes events."""
+
+    network: Network
+    senses: Senses
+    population: int  # M
+    version: int  # Changes whenever tag counts, idf or co-occurrence do.
+
+
+class Ranker(Protocol):
+    radius: int  # How many hops of followers a change of tags reaches.
+
+    def notice(self, scene: Scene, movement: Movement) -> bool:
+        """Drop what the movement outdates. Returns whether lists beyond the radius may have changed too."""
+
+    def rank(self, scene: Scene, users: Array) -> Array:
+        """The users' lists, as an array of `ENTRY` with a row of k for each.
+
+        The sieve of the calling thread is left holding its verdicts on the last user's candidates, for `explain`.
+        """

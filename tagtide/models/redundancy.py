@@ -1,0 +1,141 @@
+"""Step 3, removing redundancy: no list holds two tags that mean the same, nor one like a tag that the user has.
+
+Sources of synonyms give each tag some *senses*, and two tags mean the same if they share one. A line of the synonym
+file is a sense, and so is a single pair, so the relation need not be transitive and a large group is not squared.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tagtide.compiled import Array, kernel
+from tagtide.state.graph import Network
+from tagtide.state.names import Names
+from tagtide.state.ragged import ID, Ragged, Rows, grouped, row
+
+Senses = Ragged  # By tag: the ids of its senses.
+
+
+class Source(Protocol):
+    name: str  # As `explain` shows it.
+
+    def add(self, tags: Sequence[str]) -> Iterable[tuple[str, Hashable]]:
+        """Learn new tags. Yields (tag, sense) for them, and for earlier tags that gain a sense through them."""
+
+    def forget(self, tags: Sequence[str]) -> None:
+        """Nobody names these tags any more. They may be added again."""
+
+
+class Thesaurus:
+    """The senses of every tag in the vocabulary, from all sources."""
+
+    def __init__(self, sources: Sequence[Source], tags: Names) -> None:
+        self.rows = Rows(ID)
+        self._sources = sources
+        self._tags = tags
+        self._ids: dict[tuple[int, Hashable], int] = {}
+        self._keys: list[tuple[int, Hashable]] = []
+
+    @property
+    def count(self) -> int:
+        return len(self._keys)
+
+    @property
+    def pending(self) -> int:
+        """How many tags have senses still to come."""
+        return 0
+
+    def collect(self, wait: bool) -> bool:
+        """Take in the senses that were found in the background. Returns whether lists may change."""
+        return False
+
+    def source_of(self, sense: int) -> str:
+        return self._sources[self._keys[sense][0]].name
+
+    def add(self, tags: Array) -> None:
+        self.rows.grow(self._tags.count)
+        if not len(tags):
+            return
+        texts = self._tags.texts[tags].tolist()
+        owners, senses = [], []
+        for index, source in enumerate(self._sources):
+            for tag, sense in source.add(texts):
+                owners.append(self._tags[tag])
+                senses.append(self._ids.setdefault((index, sense), len(self._ids)))
+                if senses[-1] == len(self._keys):
+                    self._keys.append((index, sense))
+        self.rows.extend(*grouped(np.array(owners, ID), np.array(senses, ID)))
+
+    def forget(self, tags: Array, texts: Sequence[str]) -> None:
+        """Drop these tags, and renumber the senses that remain."""
+        for source in self._sources:
+            source.forget(texts)
+        self.rows.size[tags] = 0
+        everyone = np.arange(len(self.rows.size), dtype=ID)
+        senses = self.rows.take(everyone)
+        used, renumbered = np.unique(senses.data, return_inverse=True)
+        self.rows.replace(everyone, senses._replace(data=renumbered.astype(ID)))
+        self._keys = [self._keys[sense] for sense in used.tolist()]
+        self._ids = {key: sense for sense, key in enumerate(self._keys)}
+
+
+class Sieve(NamedTuple):
+    """One pass of Step 3 over a user's candidates, which are offered best first."""
+
+    turn: Array  # [the number of this pass, how many candidates it has dropped]
+    tag_turns: Array  # By tag: the last pass in which the user held or had dismissed it.
+    sense_turns: Array  # By sense: the last pass in which it was taken,
+    takers: Array  # and by which tag.
+    dropped: Array  # (tag, the tag that it means the same as, their sense), for `explain`.
+
+
+class Sieves:
+    """A sieve for each thread. The first is the calling thread's."""
+
+    def __init__(self, threads: int) -> None:
+        self._sieves = [_sieve(0, 0)] * threads
+
+    def __getitem__(self, thread: int) -> Sieve:
+        return self._sieves[thread]
+
+    def grow(self, tags: int, senses: int) -> None:
+        if tags > len(self[0].tag_turns) or senses > len(self[0].takers):
+            self._sieves = [_sieve(tags * 5 // 4, senses * 5 // 4) for _ in self._sieves]
+
+
+def _sieve(tags: int, senses: int) -> Sieve:
+    turns = (np.zeros(size, np.int64) for size in (2, tags, senses))
+    return Sieve(*turns, np.zeros(senses, ID), np.zeros((tags, 3), ID))  # type: ignore[call-arg]
+
+
+@kernel
+def begin(sieve: Sieve, network: Network, senses: Senses, user: int) -> None:
+    """Start a pass in which the user's own and dismissed tags are already taken."""
+    sieve.turn[0] += 1
+    sieve.turn[1] = 0
+    for taken in (row(network.dismissed, user), row(network.tags, user)):
+        for tag in taken:
+            sieve.tag_turns[tag] = sieve.turn[0]
+            _take_senses(sieve, senses, tag)
+
+
+@kernel
+def admit(sieve: Sieve, senses: Senses, tag: int) -> bool:
+    """Whether to keep the next candidate."""
+    if sieve.tag_turns[tag] == sieve.turn[0]:
+        return False
+    for sense in row(senses, tag):
+        if sieve.sense_turns[sense] == sieve.turn[0]:
+            verdict = sieve.dropped[sieve.turn[1]]
+            verdict[0], verdict[1], verdict[2] = tag, sieve.takers[sense], sense
+            sieve.turn[1] += 1
+            return False
+    _take_senses(sieve, senses, tag)
+    return True
+
+
+@kernel
+def _take_senses(sieve: Sieve, senses: Senses, tag: int) -> None:
+    for sense in row(senses, tag):
+        sieve.sense_turns[sense], sieve.takers[sense] = sieve.turn[0], tag

@@ -1,0 +1,1 @@
+"""The files that settings name, read into the objects that models use."""

@@ -1,0 +1,31 @@
+"""Settings of what is ranked, and how."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from tagtide.settings.section import Section
+
+Weight = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class TagSettings(Section, frozen=True):
+    ranker: Literal["ltpa"] = "ltpa"
+    k: Annotated[int, Meta(ge=1, le=200)] = 10
+    radius: Annotated[int, Meta(ge=1, le=3)] = 2
+    expansions: Annotated[int, Meta(ge=0, le=50)] = 1
+    damping: Annotated[float, Meta(gt=0, le=1)] = 0.5
+    min_users: Annotated[int, Meta(ge=1)] | Literal["auto"] = "auto"
+    deny: Path | None = None
+    allow: Path | None = None
+    skip_sensitive: bool = True
+    fallback: bool = True
+
+
+class WeightSettings(Section, frozen=True):
+    follow: Weight = 1.0
+    retweet: Weight = 1.0
+    mention: Weight = 0.0
+    comment: Weight = 0.0
+    half_life_days: Weight = 30.0

@@ -1,0 +1,69 @@
+"""Settings of the running service. None of them changes a list."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from tagtide.settings.section import Duration, Secret, Section
+
+Prefix = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+ONE_DAY = Duration.parse("1d")
+
+
+class KafkaSettings(Section, frozen=True):
+    brokers: Annotated[str, Meta(min_length=1)] = "127.0.0.1:9092"
+    prefix: Prefix = "tagtide"
+    input_prefix: Prefix | None = None
+    partitions: Annotated[int, Meta(ge=1, le=256)] = 8
+    replication: Annotated[int, Meta(ge=1, le=32)] | Literal["auto"] = "auto"
+    session_timeout: Duration = Duration.parse("15s")
+    give_up_after: Duration = Duration.parse("5m")
+    skip_expired: bool = False
+    security: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    username: str = ""
+    password: Secret = Secret()
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if "@" in self.brokers or "/" in self.brokers:
+            raise ValueError("brokers takes HOST:PORT pairs between commas, with no scheme and no password")
+        if self.security.startswith("SASL") != bool(self.username and self.password):
+            raise ValueError("username and password go with security = SASL_SSL or SASL_PLAINTEXT, and only with it")
+        if (self.ca_file or self.cert_file or self.key_file) and not self.security.endswith("SSL"):
+            raise ValueError("certificate files need security = SSL or SASL_SSL")
+
+
+class EventSettings(Section, frozen=True):
+    duplicate_window: Duration = ONE_DAY
+
+
+class PublishSettings(Section, frozen=True):
+    tolerance: Annotated[float, Meta(ge=0, le=1)] = 0.05
+    sweep_share: Annotated[float, Meta(gt=0, le=1)] = 0.25
+
+
+class PrivacySettings(Section, frozen=True):
+    erase_within: Duration = Duration.parse("7d")
+
+    def __post_init__(self) -> None:
+        if self.erase_within < 20:
+            raise ValueError("erase_within must be at least 20s")
+
+
+class StateSettings(Section, frozen=True):
+    cache_mb: Annotated[int, Meta(ge=16)] = 256
+
+
+class HttpSettings(Section, frozen=True):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
+    token: Secret = Secret()
+
+
+class LogSettings(Section, frozen=True):
+    format: Literal["auto", "json", "text"] = "auto"
+    level: Literal["debug", "info", "warning", "error"] = "info"

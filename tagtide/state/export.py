@@ -1,0 +1,76 @@
+"""The stored facts as a log of events that gives the same state again."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tagtide.compiled import Array
+from tagtide.events import MAX_COUNT
+from tagtide.state.facts import Kind
+from tagtide.state.names import NOBODY
+from tagtide.state.ragged import ID, pieces
+from tagtide.state.tables import Tables
+
+Exported = dict[str, Any]
+
+# The type of event for a fact that is false, and for one that is true.
+_SWITCHES = {
+    Kind.FOLLOW: ("unfollow", "follow"),
+    Kind.BLOCK: ("unblock", "block"),
+    Kind.DISMISSED_ACCOUNT: ("undismiss", "dismiss"),
+    Kind.TAG: ("tag_remove", "tag_add"),
+    Kind.DISMISSED_TAG: ("undismiss", "dismiss"),
+    Kind.HIDDEN: ("unhide", "hide"),
+}
+_INTERACTIONS = ("retweet", "mention", "comment")
+_CLOCK_KEEPER = "tagtide"
+
+
+def export(tables: Tables, user: str | None = None) -> Iterator[Exported]:
+    """All facts, sorted, or those of one user and other users' edges to them."""
+    subject = None if user is None else tables.users.find(user)
+    if subject == NOBODY:
+        return
+    everyone = np.array(sorted(range(1, tables.users.count), key=tables.users.texts.__getitem__), ID)
+    for users in pieces(everyone, 20_000):
+        rows = [*_rows(tables, users, subject, edges=True), *_rows(tables, users, subject, edges=False)]
+        # A `tags` event goes before the tags that it must not replace; a dismissal after the removal that it amends.
+        rows.sort(key=lambda row: (row[0], row[1] != Kind.ALL_TAGS, row[1:]))
+        for row in rows:
+            yield from _events(*row)
+    if user is None and tables.clock:
+        # An event whose target is its user has no effect but on the clock.
+        yield {"type": "follow", "user": _CLOCK_KEEPER, "target": _CLOCK_KEEPER, "ts": tables.clock}
+
+
+def _rows(tables: Tables, users: Array, subject: int | None, edges: bool) -> Iterator[tuple[Any, ...]]:
+    facts = (tables.edges if edges else tables.profiles).rows.take(users)
+    owners, rows = np.repeat(users, facts.size), facts.data
+    erased = (tables.erased_edges if edges else tables.erased_profile_facts)(users, facts)
+    chosen = ~erased & (rows["kind"] != Kind.BLANK.value)
+    if subject is not None:
+        chosen &= (owners == subject) | (edges & (rows["key"] == subject))
+    rows, names = rows[chosen], tables.users if edges else tables.vocabulary.spellings
+    columns = tables.users.texts[owners[chosen]], rows["kind"], names.texts[rows["key"]], rows["ts"], rows["value"]
+    return zip(*(column.tolist() for column in columns), strict=True)
+
+
+def _events(user: str, kind: Kind, key: str, ts: float, value: int) -> Iterator[Exported]:
+    def event(type: str, **fields: Any) -> Exported:
+        return {"type": type, "user": user, **fields, "ts": int(ts) if ts.is_integer() else ts}
+
+    if kind in _SWITCHES:
+        named = {"tag" if kind >= Kind.TAG else "target": key} if key else {}
+        yield event(_SWITCHES[kind][value], **named)
+    elif kind <= Kind.COMMENTS:
+        while value:
+            count = max(-MAX_COUNT, min(MAX_COUNT, value))
+            yield event(_INTERACTIONS[kind - Kind.RETWEETS], target=key, count=count)
+            value -= count
+    elif kind <= Kind.COMMENT_TOTAL:
+        yield event(_INTERACTIONS[kind - Kind.RETWEET_TOTAL], target=key, total=value)
+    elif kind == Kind.ALL_TAGS:
+        yield event("tags", tags=[])
+    else:
+        yield event("delete_user" if kind == Kind.DELETED else "profile")

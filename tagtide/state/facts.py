@@ -1,0 +1,144 @@
+"""Facts: what events say, in rows of one fixed shape.
+
+A fact belongs to a user. Its `key` is another user in the edge table and a spelling of a tag in the profile table.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from tagtide import events as ev
+from tagtide.columns import Columns
+from tagtide.compiled import Array
+from tagtide.state.names import NOBODY
+from tagtide.state.ragged import ID
+from tagtide.state.users import Users
+from tagtide.state.vocabulary import Vocabulary
+
+FACT = np.dtype([("kind", "u1"), ("key", "<i4"), ("ts", "<f8"), ("value", "<i8")])
+
+
+class Kind(IntEnum):
+    """The numbers are part of the stored format. A value is 1 or 0, for true or false, unless noted."""
+
+    BLANK = 0  # A free place.
+    FOLLOW = 1
+    BLOCK = 2
+    DISMISSED_ACCOUNT = 3
+    RETWEETS = 4  # These three count one UTC day each, which `ts` names. They add up; all others are replaced.
+    MENTIONS = 5
+    COMMENTS = 6
+    RETWEET_TOTAL = 7  # These three hold a backfilled count.
+    MENTION_TOTAL = 8
+    COMMENT_TOTAL = 9
+    TAG = 16
+    ALL_TAGS = 17  # The time of the newest `tags` event: no older word on a tag counts.
+    DISMISSED_TAG = 18
+    HIDDEN = 19
+    DELETED = 20
+    KNOWN = 21  # The user exists, and gets a list even with no tag and no follow.
+
+
+class Facts(NamedTuple):
+    """Facts in the order of the events that stated them. Those of NOBODY are void."""
+
+    users: Array
+    rows: Array
+
+
+# What each type of event states in each table: the kind, and the value.
+_EDGE_FACTS: dict[type[ev.Event], list[tuple[Kind, int]]] = {
+    ev.Follow: [(Kind.FOLLOW, 1)],
+    ev.Unfollow: [(Kind.FOLLOW, 0), (Kind.DISMISSED_ACCOUNT, 1)],
+    ev.Block: [(Kind.BLOCK, 1)],
+    ev.Unblock: [(Kind.BLOCK, 0)],
+    ev.Retweet: [(Kind.RETWEETS, 1)],
+    ev.Mention: [(Kind.MENTIONS, 1)],
+    ev.Comment: [(Kind.COMMENTS, 1)],
+    ev.Dismiss: [(Kind.DISMISSED_ACCOUNT, 1)],
+    ev.Undismiss: [(Kind.DISMISSED_ACCOUNT, 0)],
+}
+_TAG_FACTS: dict[type[ev.Event], list[tuple[Kind, int]]] = {
+    ev.Tags: [(Kind.TAG, 1)],
+    ev.TagAdd: [(Kind.TAG, 1)],
+    ev.TagRemove: [(Kind.TAG, 0), (Kind.DISMISSED_TAG, 1)],
+    ev.Dismiss: [(Kind.DISMISSED_TAG, 1)],
+    ev.Undismiss: [(Kind.DISMISSED_TAG, 0)],
+}
+_USER_FACTS: dict[type[ev.Event], list[tuple[Kind, int]]] = {
+    ev.Tags: [(Kind.ALL_TAGS, 1)],
+    ev.Hide: [(Kind.HIDDEN, 1)],
+    ev.Unhide: [(Kind.HIDDEN, 0)],
+    ev.DeleteUser: [(Kind.DELETED, 1)],
+    ev.Unfollow: [(Kind.KNOWN, 1)],
+    ev.Profile: [(Kind.KNOWN, 1)],
+}
+
+
+class _Part(NamedTuple):
+    positions: Array  # Of the events in their batch.
+    rows: Array
+
+
+def facts_of(batch: Columns, dropped: list[int], users: Users, vocabulary: Vocabulary) -> tuple[Facts, Facts]:
+    """The edge facts and the profile facts that a stamped batch states, without the events at `dropped`."""
+    actors = users.unpack(batch.users)
+    actors[dropped] = NOBODY
+    edges: list[_Part] = []
+    profiles: list[_Part] = []
+    for group in batch.groups:
+        kind, positions = group.type, group.positions
+        if kind in _EDGE_FACTS:
+            keys = users.unpack(group.targets)
+            chosen = (keys != NOBODY) & (keys != actors[positions])
+            edges += _parts(_EDGE_FACTS[kind], positions[chosen], keys[chosen], batch.times)
+            if issubclass(kind, ev.Interaction):
+                _fill_counts(edges[-1].rows, group.counts[chosen], group.totals[chosen])
+            if issubclass(kind, ev.Directed):
+                positions = positions[chosen]
+        profiles += _parts(_USER_FACTS.get(kind, []), positions, NOBODY, batch.times)
+        if kind in _TAG_FACTS:
+            keys = vocabulary.spelling_ids(group.tags)[group.mentions]
+            chosen = vocabulary.tag_of[keys] != NOBODY
+            profiles += _parts(_TAG_FACTS[kind], group.mentioners[chosen], keys[chosen], batch.times)
+    return _in_order(edges, actors), _in_order(profiles, actors)
+
+
+def join(batches: Sequence[Facts]) -> Facts:
+    return Facts(np.concatenate([facts.users for facts in batches]), _join([facts.rows for facts in batches]))
+
+
+def _parts(stated: list[tuple[Kind, int]], positions: Array, keys: Array | int, times: Array) -> list[_Part]:
+    parts = []
+    for kind, value in stated:
+        rows = np.empty(len(positions), FACT)
+        rows["kind"], rows["key"], rows["value"] = kind, keys, value
+        rows["ts"] = 0 if kind in (Kind.DELETED, Kind.KNOWN) else times[positions]
+        parts.append(_Part(positions, rows))
+    return parts
+
+
+def _fill_counts(rows: Array, counts: Array, totals: Array) -> None:
+    backfill = ~np.isnan(totals)
+    rows["value"] = np.where(backfill, totals, np.where(np.isnan(counts), 1, counts))
+    rows["kind"][backfill] += Kind.RETWEET_TOTAL.value - Kind.RETWEETS.value
+    # A dated count is filed under the start of its day; 0 is kept for the undated, which do not decay.
+    dated = ~backfill & (rows["ts"] > 0)
+    rows["ts"][dated] = np.maximum(rows["ts"][dated] // ev.DAY * ev.DAY, 1)
+
+
+def _in_order(parts: list[_Part], actors: Array) -> Facts:
+    if not parts:
+        return Facts(np.zeros(0, ID), np.zeros(0, FACT))
+    if len(parts) == 1:
+        return Facts(actors[parts[0].positions], parts[0].rows)
+    positions = np.concatenate([part.positions for part in parts])
+    order = np.argsort(positions, kind="stable")
+    return Facts(actors[positions[order]], _join([part.rows for part in parts]).take(order))
+
+
+def _join(rows: Sequence[Array]) -> Array:
+    """`np.concatenate` for facts, which it would copy a field at a time."""
+    return np.concatenate([part.view(np.uint8) for part in rows]).view(FACT)

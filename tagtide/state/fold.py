@@ -1,0 +1,250 @@
+"""A table of facts, and the fold of new facts into it. Every ordering rule of the events is here.
+
+A user's facts keep their places, and are cut into pages. A page is the unit of change and of storage, so an event
+rewrites a bounded amount however many accounts its user follows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tagtide.compiled import Array, kernel
+from tagtide.state.facts import FACT, Facts, Kind
+from tagtide.state.ragged import ID, Ragged, Rows, blank, distinct, grouped, row
+
+PAGE = 128  # Facts. Part of the stored format.
+
+
+class Pages(NamedTuple):
+    """The whole new content of some pages. One with no rows is gone."""
+
+    users: Array
+    numbers: Array
+    rows: Ragged
+
+
+class _Desk(NamedTuple):
+    """Scratch space for one user's facts."""
+
+    facts: Array
+    cells: Array  # An open-addressing hash table of places in `facts`.
+    changed: Array  # By page.
+
+
+class FactTable:
+    def __init__(self) -> None:
+        self.rows = Rows(FACT)
+        self._touched: list[Array] = []
+
+    def fold(self, new: Facts, identity: Array) -> Pages:
+        """The pages that `new` would change. The table itself stays as it is until they are written.
+
+        Keys with the same `identity` name the same thing; an empty array stands for the keys themselves.
+        """
+        users, incoming = grouped(new.users, new.rows)
+        most = self.rows.size[users] + incoming.size
+        largest = int(most.max(initial=0))
+        desk = _Desk(np.empty(largest, FACT), np.empty(4 * largest + 4, ID), np.zeros(largest // PAGE + 1, bool))
+        pages = _room_for(most)
+        return _first(pages, _fold_users(self.rows.view, users, incoming, identity, desk, pages))
+
+    def without(self, users: Array, facts: Ragged, doomed: Array) -> Pages:
+        """The pages that change if the `doomed` ones among `facts`, a copy of these users' rows, are removed."""
+        pages = _room_for(facts.size)
+        changed = np.zeros(int(facts.size.max(initial=0)) // PAGE + 1, bool)
+        return _first(pages, _blank_out(users, facts, doomed, changed, pages))
+
+    def write(self, pages: Pages) -> None:
+        if len(pages.users):
+            users, ends = grouped(pages.users, pages.numbers * PAGE + pages.rows.size)
+            self.rows.reserve(users, np.maximum.reduceat(ends.data, ends.start))
+            _write_pages(self.rows.view, pages)
+            self._touched.append(users)
+            if len(self._touched) > 64:
+                self._touched = [distinct(*self._touched)]
+
+    def take_touched(self) -> Array:
+        """The users whose facts have been written since the last call."""
+        touched, self._touched = self._touched, []
+        return distinct(np.zeros(0, ID), *touched)
+
+    def keys(self, users: Array, kind: Kind) -> Ragged:
+        """For each user, the keys of the facts of this kind that are true."""
+        keys = blank(self.rows.size[users], ID)
+        return keys._replace(data=keys.data[: _true_keys(self.rows.view, users, kind.value, keys)])
+
+
+def _room_for(sizes: Array) -> Pages:
+    count = int((sizes // PAGE + 1).sum())
+    rows = Ragged(np.zeros(count + 1, np.int64), np.empty(count, ID), np.empty(sizes.sum(), FACT))
+    return Pages(np.empty(count, ID), np.empty(count, ID), rows)
+
+
+def _first(pages: Pages, count: int) -> Pages:
+    start, size, data = pages.rows
+    return Pages(pages.users[:count], pages.numbers[:count], Ragged(start[:count], size[:count], data[: start[count]]))
+
+
+@kernel
+def _fold_users(table: Ragged, users: Array, incoming: Ragged, identity: Array, desk: _Desk, pages: Pages) -> int:
+    count = 0
+    for position in range(len(users)):
+        size = _fold_user(row(table, users[position]), row(incoming, position), identity, desk)
+        count = _emit_changed(users[position], desk.facts[:size], desk.changed, pages, count)
+    return count
+
+
+@kernel
+def _fold_user(stored: Array, incoming: Array, identity: Array, desk: _Desk) -> int:
+    """Leave on the desk the stored facts with the incoming ones folded in. Returns how many places they take."""
+    facts, size = desk.facts, len(stored)
+    cells = 4
+    while cells < 2 * (size + len(incoming)):
+        cells *= 2
+    index = desk.cells[:cells]
+    for cell in range(cells):
+        index[cell] = -1
+    all_tags_at = -1.0
+    for place in range(size):
+        facts[place] = stored[place]
+        if stored[place]["kind"] != Kind.BLANK:
+            index[_find(facts, index, identity, stored[place])] = place
+        if stored[place]["kind"] == Kind.ALL_TAGS:
+            all_tags_at = stored[place]["ts"]
+
+    free = 0
+    for fact in incoming:
+        if (fact["kind"] == Kind.TAG or fact["kind"] == Kind.ALL_TAGS) and fact["ts"] < all_tags_at:
+            continue
+        if fact["kind"] == Kind.ALL_TAGS:
+            all_tags_at = fact["ts"]
+            _outdate_tags(facts[:size], all_tags_at, desk.changed)
+        cell = _find(facts, index, identity, fact)
+        place = index[cell]
+        if place < 0:
+            while free < size and facts[free]["kind"] != Kind.BLANK:
+                free += 1
+            place = index[cell] = free
+            size = max(size, free + 1)
+            facts[place] = fact
+        elif _adds_up(fact["kind"]):
+            facts[place]["value"] += fact["value"]
+        elif fact["ts"] >= facts[place]["ts"] and not _same(fact, facts[place]):
+            facts[place] = fact
+        else:
+            continue
+        desk.changed[place // PAGE] = True
+
+    for fact in facts[:size]:
+        if fact["ts"] < 0 or (_adds_up(fact["kind"]) and fact["value"] == 0):
+            _clear(fact)
+    return size
+
+
+@kernel
+def _outdate_tags(facts: Array, ts: float, changed: Array) -> None:
+    """Mark for removal, by a negative time, what was said of any tag up to `ts`."""
+    for place in range(len(facts)):
+        if facts[place]["kind"] == Kind.TAG and facts[place]["ts"] <= ts:
+            facts[place]["ts"] = -1.0
+            changed[place // PAGE] = True
+
+
+@kernel
+def _find(facts: Array, index: Array, identity: Array, fact: np.void) -> int:
+    """The cell of `index` that holds the fact about the same thing, or the empty cell where it belongs."""
+    subject = _subject(fact, identity)
+    cell = (subject * 0x2545F4914F6CDD1D) >> 32
+    while True:
+        cell &= len(index) - 1
+        if index[cell] < 0 or _subject(facts[index[cell]], identity) == subject:
+            return cell
+        cell += 1
+
+
+@kernel
+def _subject(fact: np.void, identity: Array) -> int:
+    """What a fact is about, as one integer: its day if it is a count, its kind and its key."""
+    key = identity[fact["key"]] if len(identity) else fact["key"]
+    day = int(fact["ts"] / 86_400) + 1 if _adds_up(fact["kind"]) and fact["ts"] > 0 else 0
+    return (day << 40) | (int(fact["kind"]) << 32) | int(key)
+
+
+@kernel
+def _adds_up(kind: int) -> bool:
+    return Kind.RETWEETS <= kind <= Kind.COMMENTS
+
+
+@kernel
+def _same(fact: np.void, other: np.void) -> bool:
+    return bool(fact["ts"] == other["ts"] and fact["value"] == other["value"] and fact["key"] == other["key"])
+
+
+@kernel
+def _clear(fact: np.void) -> None:
+    fact["kind"], fact["key"], fact["ts"], fact["value"] = 0, 0, 0.0, 0
+
+
+@kernel
+def _blank_out(users: Array, facts: Ragged, doomed: Array, changed: Array, pages: Pages) -> int:
+    count = 0
+    for position in range(len(users)):
+        own = row(facts, position)
+        for place in range(len(own)):
+            if doomed[facts.start[position] + place]:
+                _clear(own[place])
+                changed[place // PAGE] = True
+        count = _emit_changed(users[position], own, changed, pages, count)
+    return count
+
+
+@kernel
+def _emit_changed(user: int, facts: Array, changed: Array, pages: Pages, count: int) -> int:
+    """Append the user's changed pages, without their trailing blanks, to the `count` that `pages` has."""
+    for number in range(len(facts) // PAGE + 1):
+        if changed[number]:
+            changed[number] = False
+            page = facts[number * PAGE : (number + 1) * PAGE]
+            size, start = _used(page), pages.rows.start[count]
+            for place in range(size):
+                pages.rows.data[start + place] = page[place]
+            pages.users[count], pages.numbers[count], pages.rows.size[count] = user, number, size
+            count += 1
+            pages.rows.start[count] = start + size
+    return count
+
+
+@kernel
+def _used(facts: Array) -> int:
+    size = len(facts)
+    while size > 0 and facts[size - 1]["kind"] == Kind.BLANK:
+        size -= 1
+    return size
+
+
+@kernel
+def _write_pages(table: Ragged, pages: Pages) -> None:
+    for position in range(len(pages.users)):
+        user, page, first = pages.users[position], row(pages.rows, position), pages.numbers[position] * PAGE
+        facts, size = table.data[table.start[user] :], table.size[user]
+        # After compaction a changelog gives pages in any order, so there can be a gap before this one.
+        for place in range(size, first):
+            _clear(facts[place])
+        for place in range(len(page)):
+            facts[first + place] = page[place]
+        for place in range(first + len(page), min(size, first + PAGE)):
+            _clear(facts[place])
+        table.size[user] = _used(facts[: max(size, first + len(page))])
+
+
+@kernel
+def _true_keys(table: Ragged, users: Array, kind: int, keys: Ragged) -> int:
+    count = 0
+    for position in range(len(users)):
+        keys.start[position] = count
+        for fact in row(table, users[position]):
+            if fact["kind"] == kind and fact["value"] != 0:
+                keys.data[count] = fact["key"]
+                count += 1
+        keys.size[position] = count - keys.start[position]
+    return count

@@ -1,0 +1,166 @@
+"""The social graph as the rankers see it, derived from the facts of the users whom events have touched."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tagtide.compiled import Array, Threads
+from tagtide.events import MAX_TAGS
+from tagtide.settings import Settings
+from tagtide.state.facts import Kind
+from tagtide.state.ragged import ID, Ragged, Rows, distinct, grown, packed, pieces
+from tagtide.state.relation import Relation
+from tagtide.state.statistics import Policy, Statistics
+from tagtide.state.tables import Tables
+from tagtide.state.weights import Weights
+
+
+class Network(NamedTuple):
+    """What a model may read, and never writes. Absent users and blocked follows are not in it."""
+
+    followees: Ragged
+    shares: Ragged  # P[u,v], beside each followee.
+    followers: Ragged
+    tags: Ragged
+    dismissed: Ragged
+    cooccurrence: Ragged
+    holders: Array
+    idf: Array
+    text: Ragged
+
+
+class Movement(NamedTuple):
+    """The users for whom something changed in one `settle`."""
+
+    acted: Array  # Their own facts changed, or whether they get a list.
+    rewired: Array  # Their followees or weights may have changed.
+    retagged: Array
+    shielded: Array  # Those of `rewired` and `retagged` for whom the cause is privacy: hiding, deletion or a block.
+
+
+class Graph:
+    def __init__(self, tables: Tables, settings: Settings, policy: Policy, threads: Threads) -> None:
+        self.tables = tables
+        self.statistics = Statistics(tables.vocabulary, settings.tags.min_users, policy, threads)
+        self.follows = Relation()
+        self.blocks = Relation()
+        self.absent = np.zeros(0, bool)  # Hidden or deleted.
+        self.listed = np.zeros(0, bool)  # Gets a list: one of the M, or present with a profile.
+        self._suspended = Relation()
+        self._shares = Rows(np.float64)
+        self._spellings = Rows(ID)
+        self._tags = Rows(ID)
+        self._dismissed = Rows(ID)
+        self._has_profile = np.zeros(0, bool)
+        self._counted = np.zeros(0, bool)  # One of the M.
+        self._population = 0
+        self._weights = Weights(settings.weights)
+        self._decays = settings.weights.half_life_days > 0
+        self._day = 0
+
+    @property
+    def network(self) -> Network:
+        statistics = self.statistics
+        return Network(
+            self.follows.forward.view,
+            self._shares.view,
+            self.follows.backward.view,
+            self._tags.view,
+            self._dismissed.view,
+            statistics.cooccurrence.rows.view,
+            statistics.holders,
+            statistics.idf,
+            self.tables.vocabulary.text.view,
+        )
+
+    def settle(self) -> Movement:
+        """Bring the graph and the statistics up to date with the facts."""
+        self._grow()
+        profiled, linked = self.tables.profiles.take_touched(), self.tables.edges.take_touched()
+        toggled, retagged = self._read_profiles(profiled)
+        barred = distinct(linked[:0], *map(self._read_blocks, pieces(linked)))
+        cut_off = self.follows.backward.take(toggled).data, self._suspended.backward.take(toggled).data
+        shielded = distinct(toggled, barred, *cut_off)
+        rewired = distinct(linked, shielded, self._aged())
+        reached = distinct(profiled, rewired, *map(self._read_follows, pieces(rewired)))
+        relisted = self._recount(reached)
+        self.statistics.settle(self._population)
+        return Movement(distinct(profiled, linked, relisted), rewired, retagged, shielded)
+
+    def _grow(self) -> None:
+        self.tables.grow()
+        self.statistics.grow()
+        count = self.tables.users.count
+        if count > len(self.absent):
+            for relation in (self.follows, self.blocks, self._suspended):
+                relation.grow(count)
+            for rows in (self._shares, self._spellings, self._tags, self._dismissed):
+                rows.grow(count)
+            self.absent, self.listed = grown(self.absent, count), grown(self.listed, count)
+            self._has_profile, self._counted = grown(self._has_profile, count), grown(self._counted, count)
+
+    def _read_profiles(self, users: Array) -> tuple[Array, Array]:
+        """Returns those who came or went, and those whose tags changed."""
+        if not len(users):
+            return users, users
+        profiles, tag_of = self.tables.profiles, self.tables.vocabulary.tag_of
+        absent = self.tables.deleted[users] | (profiles.keys(users, Kind.HIDDEN).size > 0)
+        toggled = users[absent != self.absent[users]]
+        self.absent[users] = absent
+        facts = profiles.rows.take(users)
+        telling = ~np.isin(facts.data["kind"], [Kind.BLANK, Kind.HIDDEN])
+        self._has_profile[users] = False
+        self._has_profile[np.repeat(users, facts.size)[telling]] = True
+        dismissed = profiles.keys(users, Kind.DISMISSED_TAG)
+        self._dismissed.replace(users, dismissed._replace(data=tag_of[dismissed.data]))
+
+        held = self._held_spellings(users)
+        retagged = users[_differ(self._spellings.take(users), held)]
+        before = self._spellings.take(retagged)
+        self._spellings.replace(users, held)
+        self._tags.replace(users, held._replace(data=tag_of[held.data]))
+        self.statistics.revise(before, self._spellings.take(retagged))
+        return toggled, retagged
+
+    def _held_spellings(self, users: Array) -> Ragged:
+        held, vocabulary = self.tables.profiles.keys(users, Kind.TAG), self.tables.vocabulary
+        counted = np.repeat(~self.absent[users], held.size)
+        for position in np.flatnonzero(held.size > MAX_TAGS):
+            facts = self.tables.profiles.rows[users[position]]
+            facts = facts[(facts["kind"] == Kind.TAG.value) & (facts["value"] != 0)]
+            newest_first = np.lexsort((vocabulary.tags.texts[vocabulary.tag_of[facts["key"]]], -facts["ts"]))
+            counted[held.start[position] + newest_first[MAX_TAGS:]] = False
+        return packed(np.minimum(held.size, MAX_TAGS) * ~self.absent[users], held.data[counted])
+
+    def _read_blocks(self, users: Array) -> Array:
+        return self.blocks.replace(users, self.tables.edges.keys(users, Kind.BLOCK))
+
+    def _aged(self) -> Array:
+        """On a new day, the users who may have counts, which then weigh less."""
+        moved, self._day = self._decays and self.tables.today != self._day, self.tables.today
+        count = self.tables.users.count if moved else 0
+        return np.flatnonzero(self.tables.edges.rows.size[:count] > self.follows.forward.size[:count])
+
+    def _read_follows(self, users: Array) -> Array:
+        follows = self._weights.follows(self.tables, users, self.absent, self.blocks)
+        self._shares.replace(users, follows.shares)
+        self._suspended.replace(users, follows.suspended)
+        return self.follows.replace(users, follows.followees)
+
+    def _recount(self, users: Array) -> Array:
+        """Returns those who begin or cease to get a list."""
+        counted = (self._tags.size[users] | self.follows.forward.size[users] | self.follows.backward.size[users]) > 0
+        self._population += int(counted.sum() - self._counted[users].sum())
+        self._counted[users] = counted
+        listed = counted | (self._has_profile[users] & ~self.absent[users])
+        changed = users[listed != self.listed[users]]
+        self.listed[users] = listed
+        return np.asarray(changed)
+
+
+def _differ(these: Ragged, those: Ragged) -> Array:
+    """Which rows of two packed arrays are not equal."""
+    differ = these.size != those.size
+    unequal = these.data[np.repeat(~differ, these.size)] != those.data[np.repeat(~differ, those.size)]
+    differ[np.repeat(np.flatnonzero(~differ), these.size[~differ])[unequal]] = True
+    return np.asarray(differ)

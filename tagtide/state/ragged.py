@@ -1,0 +1,148 @@
+"""Rows of different lengths in flat arrays: the shape of everything that kernels read."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tagtide.compiled import Array, copy_memory, inlined, kernel
+
+ID = np.int32
+
+
+class Ragged(NamedTuple):
+    """Row i is `data[start[i] : start[i] + size[i]]`."""
+
+    start: Array
+    size: Array
+    data: Array
+
+    def at(self, index: int) -> Array:
+        first = self.start[index]
+        return self.data[first : first + self.size[index]]
+
+
+row = inlined(Ragged.at)  # For kernels, which cannot call methods.
+
+
+def packed(size: Array, data: Array) -> Ragged:
+    """Rows that lie end to end in `data`."""
+    end = np.cumsum(size, dtype=np.int64)
+    return Ragged(end - size, size.astype(ID, copy=False), data)
+
+
+def blank(size: Array, dtype: DTypeLike) -> Ragged:
+    """Room for rows of at most these sizes. A kernel fills them and writes the true sizes."""
+    return packed(size.astype(ID), np.empty(size.sum(), dtype))
+
+
+def take(rows: Ragged, indices: Array) -> Ragged:
+    """A packed copy of some rows."""
+    taken = blank(rows.size[indices], rows.data.dtype)
+    _copy(rows.data, rows.start[indices], taken.data, taken.start, taken.size)
+    return taken
+
+
+def grouped(owners: Array, values: Array) -> tuple[Array, Ragged]:
+    """The distinct owners, ascending, and each one's values in their given order."""
+    # Sorting owner and position as one integer is several times faster than a stable argsort.
+    keys = (owners.astype(np.int64) << 32) | np.arange(len(owners))
+    keys.sort()
+    ordered = keys >> 32
+    first = np.flatnonzero(np.concatenate([ordered[:1] >= 0, ordered[1:] != ordered[:-1]]))
+    size = np.concatenate([first[1:], [len(keys)]]) - first
+    return ordered[first].astype(ID), Ragged(first, size.astype(ID), values.take(keys & 0xFFFFFFFF))
+
+
+def distinct(*ids: Array) -> Array:
+    ordered = np.sort(np.concatenate(ids, dtype=ID))
+    return ordered[np.concatenate([ordered[:1] >= 0, ordered[1:] != ordered[:-1]])]
+
+
+def pieces(ids: Array, size: int = 100_000) -> list[Array]:
+    """Consecutive parts, to bound the scratch memory of a large job."""
+    return [ids[first : first + size] for first in range(0, len(ids), size)]
+
+
+def grown(array: Array, length: int) -> Array:
+    """`array` if it has `length` items, else a longer copy padded with zeros."""
+    if length <= len(array):
+        return array
+    longer = np.zeros((max(length, len(array) * 5 // 4, 64), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+class Rows:
+    """Ragged rows that change. One that outgrows its place moves to the end; an array with many gaps is repacked."""
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self.view = Ragged(np.zeros(0, np.int64), np.zeros(0, ID), np.empty(0, dtype))
+        self._room = np.zeros(0, ID)
+        self._end = 0
+        self._abandoned = 0  # The places that rows have moved out of.
+
+    def __getitem__(self, index: int) -> Array:
+        return self.view.at(index)
+
+    @property
+    def size(self) -> Array:
+        return self.view.size
+
+    def grow(self, count: int) -> None:
+        """Make rows up to `count` exist, empty."""
+        if count > len(self._room):
+            self.view = Ragged(grown(self.view.start, count), grown(self.size, count), self.view.data)
+            self._room = grown(self._room, count)
+
+    def take(self, indices: Array) -> Ragged:
+        return take(self.view, indices)
+
+    def replace(self, indices: Array, rows: Ragged) -> None:
+        self.size[indices] = 0
+        self.extend(indices, rows)
+
+    def extend(self, indices: Array, rows: Ragged) -> None:
+        """Append to each of the rows at `indices`, which are distinct."""
+        before = self.size[indices]
+        self.reserve(indices, before + rows.size)
+        _copy(rows.data, rows.start, self.view.data, self.view.start[indices] + before, rows.size)
+        self.size[indices] = before + rows.size
+
+    def reserve(self, indices: Array, needed: Array) -> None:
+        """Make room for `needed` items in each of the rows at `indices`, which are distinct."""
+        short = needed > self._room[indices]
+        if not short.any():
+            return
+        moving, room = indices[short], needed[short]
+        # A row that grows is likely to grow again.
+        room = room + np.where(self.size[moving] > 0, room // 4 + 1, 0)
+        start, size, data = self.view
+        self._abandoned += int(self._room[moving].sum())
+        if self._end + room.sum() <= len(data) and self._abandoned <= self._end // 3 + 1024:
+            places = self._end + np.cumsum(room) - room
+            _copy(data, start[moving], data, places, size[moving])
+            start[moving], self._room[moving] = places, room
+            self._end += int(room.sum())
+            return
+        self._room = np.minimum(self._room, size + size // 4)
+        self._room[indices] = np.maximum(self._room[indices], needed)
+        self._room[moving] = room
+        self._end, self._abandoned = int(self._room.sum()), 0
+        # Spare capacity takes no memory until it is written.
+        capacity = self._end * 3 // 2 + min(8 * self._end, 2**30 // data.itemsize) + 1024
+        self.view = packed(self._room, np.empty(capacity, data.dtype))._replace(size=size)
+        _copy(data, start, self.view.data, self.view.start, size)
+
+
+def _copy(source: Array, source_start: Array, target: Array, target_start: Array, size: Array) -> None:
+    # As bytes, so that one compiled kernel serves every type of item.
+    _copy_bytes(source.view(np.uint8), source_start, target.view(np.uint8), target_start, size, source.itemsize)
+
+
+@kernel
+def _copy_bytes(
+    source: Array, source_start: Array, target: Array, target_start: Array, size: Array, width: int
+) -> None:
+    for run in range(len(size)):
+        copy_memory(target, target_start[run] * width, source, source_start[run] * width, size[run] * width)

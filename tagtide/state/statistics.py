@@ -1,0 +1,86 @@
+"""Tag statistics: holders, labels, co-occurrence and idf."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from tagtide.compiled import Array, Threads
+from tagtide.state.cooccurrence import Cooccurrence
+from tagtide.state.ragged import ID, Ragged, grown
+from tagtide.state.vocabulary import Vocabulary
+
+IDF_FLOOR = 0.01
+Policy = Callable[[str], bool]  # Whether a tag's text may be suggested.
+
+
+class Statistics:
+    def __init__(
+        self, vocabulary: Vocabulary, min_users: int | Literal["auto"], policy: Policy, threads: Threads
+    ) -> None:
+        self.vocabulary = vocabulary
+        self.cooccurrence = Cooccurrence(threads)
+        self.holders = np.zeros(0, ID)  # n(t)
+        self.labels = np.zeros(0, ID)  # By tag: its commonest spelling.
+        self.idf = np.zeros(0)  # 0 for a tag that may not be suggested.
+        self.revised_in = np.zeros(0, np.int64)  # By tag: the version in which its counts last changed.
+        self.population = 0  # M
+        self.version = 1  # Rises with every change to the above.
+        self._min_users = min_users
+        self._policy = policy
+        self._spelling_holders = np.zeros(0, ID)
+        self._judged = np.zeros(0, bool)
+        self._permitted = np.zeros(0, bool)
+        self._stale = True
+
+    @property
+    def min_users(self) -> int:
+        return min(5, max(1, self.population // 100)) if self._min_users == "auto" else self._min_users
+
+    def grow(self) -> None:
+        count = self.vocabulary.tags.count
+        self.cooccurrence.grow(count)
+        self.holders, self.labels = grown(self.holders, count), grown(self.labels, count)
+        self.idf, self.revised_in = grown(self.idf, count), grown(self.revised_in, count)
+        self._judged, self._permitted = grown(self._judged, count), grown(self._permitted, count)
+        self._spelling_holders = grown(self._spelling_holders, self.vocabulary.spellings.count)
+
+    def set_policy(self, policy: Policy) -> None:
+        self._policy, self._stale = policy, True
+        self._judged[:] = False
+
+    def forget(self, tags: Array) -> None:
+        self._judged[tags] = False
+
+    def revise(self, before: Ragged, after: Ragged) -> None:
+        """Users who held the packed spellings `before` now hold `after`."""
+        old, new = (sets._replace(data=self.vocabulary.tag_of[sets.data]) for sets in (before, after))
+        for counts, lost, gained in ((self._spelling_holders, before, after), (self.holders, old, new)):
+            np.subtract.at(counts, lost.data, ID(1))
+            np.add.at(counts, gained.data, ID(1))
+        tags = self.cooccurrence.revise(old, new)
+        self.revised_in[tags] = self.version + 1
+        self._relabel(tags)
+        self._stale |= len(tags) > 0
+
+    def settle(self, population: int) -> None:
+        """idf(t) = max(0.01, ln((M − n + 0.5) / (n + 0.5))), or 0 where t may not be suggested."""
+        if not self._stale and population == self.population:
+            return
+        self.population, self._stale = population, False
+        self.version += 1
+        common = np.flatnonzero(self.holders >= self.min_users)
+        new = common[~self._judged[common]]
+        self._permitted[new] = list(map(self._policy, self.vocabulary.tags.texts[new]))
+        self._judged[new] = True
+        chosen = common[self._permitted[common]]
+        holders = self.holders[chosen]
+        self.idf[:] = 0
+        self.idf[chosen] = np.maximum(IDF_FLOOR, np.log((population - holders + 0.5) / (holders + 0.5)))
+
+    def _relabel(self, tags: Array) -> None:
+        variants, texts = self.vocabulary.variants, self.vocabulary.spellings.texts
+        self.labels[tags] = variants.view.data[variants.view.start[tags]]
+        for tag in tags[variants.size[tags] > 1].tolist():
+            holders = self._spelling_holders[variants[tag]]
+            self.labels[tag] = min(variants[tag][holders == holders.max()], key=texts.__getitem__)

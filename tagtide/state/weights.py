@@ -1,0 +1,103 @@
+"""Edge weights: from a user's facts to the follows that count, and each one's share of the user's attention."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tagtide.compiled import Array, kernel
+from tagtide.settings.ranking import WeightSettings
+from tagtide.state.facts import Kind
+from tagtide.state.ragged import ID, Ragged, blank, grown, row
+from tagtide.state.relation import Relation
+from tagtide.state.tables import Tables, is_spent
+
+
+class Follows(NamedTuple):
+    followees: Ragged
+    shares: Ragged  # P[u,v], beside each followee.
+    suspended: Ragged  # Follows that count for nothing while a user is absent or blocks the other.
+
+
+class _Rules(NamedTuple):
+    follow: float
+    interactions: Array  # The weights of a retweet, a mention and a comment.
+    decay: Array  # By day: what a count of that day weighs today.
+    absent: Array
+    blocked: Ragged
+    blockers: Ragged
+
+
+class Weights:
+    def __init__(self, settings: WeightSettings) -> None:
+        self._settings = settings
+        self._decay = np.zeros(0)
+        self._counts = np.zeros((0, 3))
+        self._barred = np.zeros(0, bool)
+
+    def follows(self, tables: Tables, users: Array, absent: Array, blocks: Relation) -> Follows:
+        settings = self._settings
+        if len(self._decay) != tables.today + 1:
+            days = np.arange(tables.today + 1)
+            self._decay = 0.5 ** ((tables.today - days) / (settings.half_life_days or np.inf))
+            self._decay[is_spent(days, tables.today, settings.half_life_days)] = 0
+        self._counts, self._barred = grown(self._counts, len(absent)), grown(self._barred, len(absent))
+        interactions = np.array([settings.retweet, settings.mention, settings.comment], np.float64)
+        rules = _Rules(
+            float(settings.follow), interactions, self._decay, absent, blocks.forward.view, blocks.backward.view
+        )
+        most = tables.edges.rows.size[users]
+        follows = Follows(blank(most, ID), blank(most, np.float64), blank(most, ID))
+        _weigh(tables.edges.rows.view, users, rules, self._counts, self._barred, follows)
+        return follows
+
+
+@kernel
+def _weigh(edges: Ragged, users: Array, rules: _Rules, counts: Array, barred: Array, out: Follows) -> None:
+    """w(u,v) = follow + Σ weight(kind) · max(0, decayed count), and P[u,v] = w(u,v) / Σ w(u,·)."""
+    for position in range(len(users)):
+        user, facts = users[position], row(edges, users[position])
+        interacted = _add_counts(facts, rules.decay, counts)
+        _bar(rules, user, barred, True)
+        followees, shares, suspended = row(out.followees, position), row(out.shares, position), out.suspended
+        kept, set_aside, total = 0, 0, 0.0
+        for fact in facts:
+            if fact["kind"] != Kind.FOLLOW or fact["value"] == 0:
+                continue
+            target = fact["key"]
+            if rules.absent[user] or rules.absent[target] or barred[target]:
+                suspended.data[suspended.start[position] + set_aside] = target
+                set_aside += 1
+                continue
+            weight = rules.follow
+            for kind in range(3 if interacted else 0):
+                weight += rules.interactions[kind] * max(0.0, counts[target, kind])
+            followees[kept], shares[kept] = target, weight
+            kept += 1
+            total += weight
+        for index in range(kept if total > 0 else 0):
+            shares[index] /= total
+        out.followees.size[position], out.shares.size[position], suspended.size[position] = kept, kept, set_aside
+        _bar(rules, user, barred, False)
+        for fact in facts[: len(facts) if interacted else 0]:
+            counts[fact["key"], 0] = counts[fact["key"], 1] = counts[fact["key"], 2] = 0.0
+
+
+@kernel
+def _add_counts(facts: Array, decay: Array, counts: Array) -> bool:
+    """Sum the decayed counts by target and kind. Returns whether there was any."""
+    found = False
+    for fact in facts:
+        if Kind.RETWEETS <= fact["kind"] <= Kind.COMMENT_TOTAL:
+            # A replica can see a count before the checkpoint that moves its clock to that day.
+            factor = decay[min(int(fact["ts"] // 86_400), len(decay) - 1)] if fact["ts"] > 0 else 1.0
+            counts[fact["key"], (fact["kind"] - Kind.RETWEETS.value) % 3] += fact["value"] * factor
+            found = True
+    return found
+
+
+@kernel
+def _bar(rules: _Rules, user: int, barred: Array, value: bool) -> None:
+    for other in row(rules.blocked, user):
+        barred[other] = value
+    for other in row(rules.blockers, user):
+        barred[other] = value

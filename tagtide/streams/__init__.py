@@ -1,0 +1,1 @@
+"""How events and lists move: logs, Kafka topics, and the Faust worker."""

@@ -1,0 +1,235 @@
+"""The algorithm as docs/algorithm.md states it: plain, slow, from scratch, and sharing no code with tagtide."""
+
+import math
+import unicodedata
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from functools import cmp_to_key
+
+DAY = 86_400
+KINDS = ("retweet", "mention", "comment")
+DEFAULTS = {
+    "tags.k": 10,
+    "tags.radius": 2,
+    "tags.expansions": 1,
+    "tags.damping": 0.5,
+    "tags.min_users": "auto",
+    "tags.fallback": True,
+    "weights.follow": 1,
+    "weights.retweet": 1,
+    "weights.mention": 0,
+    "weights.comment": 0,
+    "weights.half_life_days": 30,
+    "dedupe.spelling": True,
+}
+
+
+def shown(typed):
+    text = " ".join(str(typed).split())
+    while text[:1] in ("#", "＃", " "):
+        text = text[1:]
+    return text
+
+
+def tag_of(typed):
+    return shown(unicodedata.normalize("NFKC", str(typed)).lower())
+
+
+def plain_spelling(tag):
+    return "".join(c for c in unicodedata.normalize("NFD", tag) if c not in " -_" and not "\u0300" <= c <= "\u036f")
+
+
+def seconds(ts):
+    if isinstance(ts, str):
+        moment = datetime.fromisoformat(ts)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return ts / 1e6 if ts > 1e14 else ts / 1e3 if ts > 1e11 else ts
+
+
+def ranked(scores):
+    """Tags by score, falling, then by text. Scores that differ by rounding alone are equal."""
+
+    def compare(a, b):
+        if math.isclose(scores[a], scores[b], rel_tol=1e-11):
+            return -1 if a < b else 1
+        return -1 if scores[a] > scores[b] else 1
+
+    return sorted(sorted(scores, key=scores.get, reverse=True), key=cmp_to_key(compare))
+
+
+class History:
+    """The facts that a log leaves: its events are sorted by time and played in that order."""
+
+    def __init__(self, events):
+        self.clock = 0
+        self.follows, self.blocks, self.hidden, self.deleted, self.known = set(), set(), set(), set(), set()
+        self.counts, self.totals = Counter(), {}
+        self.tags, self.dismissed = defaultdict(dict), defaultdict(set)
+        dated, first_seen = [], {}
+        for event in events:
+            ts = self.clock if event.get("ts") is None else seconds(event["ts"])
+            self.clock = max(self.clock, ts)
+            if event.get("id") is not None:
+                name = (str(event["user"]), event["type"], str(event["id"]))
+                if name in first_seen and (first_seen[name] == 0 or ts <= first_seen[name] + DAY):
+                    continue
+                first_seen[name] = ts
+            dated.append((ts, event))
+        for ts, event in sorted(dated, key=lambda pair: pair[0]):
+            self.play(ts, event)
+
+    def play(self, ts, event):
+        kind, user = event["type"], str(event["user"])
+        pair = (user, str(event.get("target")))
+        if pair[0] == pair[1] and "target" in event and "tag" not in event:
+            return
+        tag = tag_of(event.get("tag", ""))
+        if kind in ("unfollow", "profile", "tags") or tag:
+            self.known.add(user)
+        if kind in ("follow", "unfollow"):
+            (self.follows.add if kind == "follow" else self.follows.discard)(pair)
+        elif kind in ("block", "unblock"):
+            (self.blocks.add if kind == "block" else self.blocks.discard)(pair)
+        elif kind in ("hide", "unhide"):
+            (self.hidden.add if kind == "hide" else self.hidden.discard)(user)
+        elif kind == "delete_user":
+            self.deleted.add(user)
+        elif kind in KINDS and "total" in event:
+            self.totals[*pair, kind] = (ts // DAY if ts else None, event["total"])
+        elif kind in KINDS:
+            self.counts[*pair, kind, ts // DAY if ts else None] += event.get("count", 1)
+        elif kind == "tags":
+            self.tags[user] = {tag_of(typed): (ts, shown(typed)) for typed in event["tags"] if tag_of(typed)}
+        elif kind == "tag_add" and tag:
+            self.tags[user][tag] = (ts, shown(event["tag"]))
+        elif kind in ("tag_remove", "dismiss") and tag:
+            self.dismissed[user].add(tag)
+            if kind == "tag_remove":
+                self.tags[user].pop(tag, None)
+        elif kind == "undismiss":
+            self.dismissed[user].discard(tag)
+
+
+class Oracle:
+    """`suggestible` says which tags may be suggested, and `spelling` gives a tag's spelling key."""
+
+    def __init__(self, events, settings=None, synonyms=(), suggestible=lambda tag: True, spelling=plain_spelling):
+        self.settings = DEFAULTS | (settings or {})
+        self.synonyms, self.spelling = [set(group) for group in synonyms], spelling
+        self.history = history = History(events)
+        self.absent = history.hidden | history.deleted
+        self.tags, spellings = {}, defaultdict(Counter)
+        for user, held in history.tags.items():
+            if held and user not in self.absent:
+                self.tags[user] = sorted(held, key=lambda tag, held=held: (-held[tag][0], tag))[:500]
+                for tag in self.tags[user]:
+                    spellings[tag][held[tag][1]] += 1
+        self.labels = {
+            tag: min(seen, key=lambda text, seen=seen: (-seen[text], text)) for tag, seen in spellings.items()
+        }
+        self.weights = self.edge_weights()
+        self.members = set(self.tags) | set(self.weights) | {v for row in self.weights.values() for v in row}
+        self.holders = defaultdict(list)
+        for user, held in self.tags.items():
+            for tag in held:
+                self.holders[tag].append(user)
+        m, least = len(self.members), self.settings["tags.min_users"]
+        least = min(5, max(1, m // 100)) if least == "auto" else least
+        self.idf = {
+            tag: max(0.01, math.log((m - len(users) + 0.5) / (len(users) + 0.5)))
+            if len(users) >= least and suggestible(tag)
+            else 0
+            for tag, users in self.holders.items()
+        }
+        self.popular = {tag: len(users) / m for tag, users in self.holders.items() if self.idf[tag]}
+        self.by_popularity = ranked(self.popular)
+        self.expansions = {}
+
+    def edge_weights(self):
+        history, half_life = self.history, self.settings["weights.half_life_days"]
+        decayed = Counter()
+        dated = [(key[:3], key[3], count) for key, count in history.counts.items()]
+        for key, day, count in dated + [(key, day, total) for key, (day, total) in history.totals.items()]:
+            age = 0 if day is None or not half_life else (history.clock // DAY - day) / half_life
+            decayed[key] += count * 2**-age if age <= 20 else 0
+        weights = defaultdict(dict)
+        for u, v in history.follows:
+            if not {u, v} & self.absent and not {(u, v), (v, u)} & history.blocks:
+                interactions = sum(self.settings[f"weights.{kind}"] * max(0, decayed[u, v, kind]) for kind in KINDS)
+                weights[u][v] = self.settings["weights.follow"] + interactions
+        return dict(weights)
+
+    def together(self, tag):
+        return Counter(other for user in self.holders[tag] for other in self.tags[user] if other != tag)
+
+    def scores(self, user):
+        sums, layer = Counter(), {user: 1.0}
+        for hop in range(self.settings["tags.radius"] + 1):
+            onward = Counter()
+            for v, influence in layer.items():
+                for tag in self.tags.get(v, ()):
+                    sums[tag] += influence / len(self.tags[v])
+                total = sum(self.weights.get(v, {}).values()) if hop < self.settings["tags.radius"] else 0
+                for x, weight in self.weights[v].items() if total else ():
+                    onward[x] += influence * weight / total
+            layer = onward
+        return {tag: total * self.idf[tag] for tag, total in sums.items() if total * self.idf[tag] > 0}
+
+    def expansions_of(self, seed):
+        if seed not in self.expansions:
+            strength = {tag: count * self.idf[tag] for tag, count in self.together(seed).items() if self.idf[tag]}
+            best = ranked(strength)[: self.settings["tags.expansions"]]
+            self.expansions[seed] = [(tag, strength[tag] / strength[best[0]]) for tag in best]
+        return self.expansions[seed]
+
+    def same(self, a, b):
+        spelt_alike = self.settings["dedupe.spelling"] and self.spelling(a) == self.spelling(b)
+        return a == b or spelt_alike or any(a in group and b in group for group in self.synonyms)
+
+    def sift(self, user, candidates):
+        taken, kept = [*self.tags.get(user, ()), *self.history.dismissed[user]], []
+        for tag in candidates:
+            if len(kept) < self.settings["tags.k"] and not any(self.same(tag, other) for other in taken + kept):
+                kept.append(tag)
+        return kept
+
+    def entry(self, tag, score, source, parent=None):
+        entry = {"tag": tag, "label": self.labels[tag], "score": score, "source": source}
+        return entry if parent is None else entry | {"parent": parent}
+
+    def list_of(self, user):
+        if user in self.absent:
+            return []
+        k, s = self.settings["tags.k"], self.scores(user)
+        order, count = ranked(s), 0
+        while True:
+            count += k
+            scores, parents = {tag: s[tag] for tag in order[:count]}, {}
+            for seed in order[:count]:
+                for tag, share in self.expansions_of(seed):
+                    if tag not in scores:
+                        scores[tag], parents[tag] = self.settings["tags.damping"] * s[seed] * share, seed
+            kept = self.sift(user, ranked(scores))
+            if len(kept) == k or count >= len(order):
+                break
+        if kept or not self.settings["tags.fallback"]:
+            return [
+                self.entry(t, scores[t], "cooccurrence" if t in parents else "network", parents.get(t)) for t in kept
+            ]
+        return [self.entry(tag, self.popular[tag], "popular") for tag in self.sift(user, self.by_popularity)]
+
+    def users(self):
+        return sorted(self.members | (self.history.known - self.absent))
+
+    def lists(self):
+        return {user: tags for user in self.users() if (tags := self.list_of(user))}
+
+
+def assert_same_lists(actual, expected, tolerance=1e-6):
+    """Both map a user to a list of dicts."""
+    assert sorted(actual) == sorted(expected)
+    for user, entries in expected.items():
+        unscored = [[entry | {"score": None} for entry in side] for side in (actual[user], entries)]
+        assert unscored[0] == unscored[1], user
+        for got, wanted in zip(actual[user], entries, strict=True):
+            assert abs(got["score"] - wanted["score"]) <= tolerance * wanted["score"], (user, got, wanted)

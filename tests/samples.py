@@ -1,0 +1,98 @@
+"""Events for tests, and small conversions."""
+
+import gzip
+import json
+import os
+from pathlib import Path
+
+import msgspec
+import pytest
+
+DAY = 86_400
+START = 1_600_000_000
+SPELLINGS = [
+    *("jazz", "Jazz", "#JAZZ", "hip hop", "hip-hop", "HipHop", "c", "c++", "c#", "café", "cafe", "travel", "tour"),
+    *("trip", "旅行", "旅游", "机器学习", "rock", "piano", "guitar", "ｐｉａｎｏ", "chess", "go", " ", "#", 42, "42"),
+]
+SYNONYMS = [["travel", "tour", "旅行"], ["tour", "trip"], ["旅行", "旅游"]]
+
+WORKED_EXAMPLE = [
+    *({"type": "follow", "user": user, "target": target} for user, target in ("ab", "ac", "bd", "ea")),
+    {"type": "retweet", "user": "a", "target": "b", "count": 2},
+    {"type": "tags", "user": "b", "tags": ["jazz", "piano"]},
+    {"type": "tags", "user": "c", "tags": ["rock"]},
+    {"type": "tags", "user": "d", "tags": ["jazz"]},
+    {"type": "tags", "user": "f", "tags": ["rock", "guitar"]},
+]
+
+_FREQUENCIES = {
+    "follow": 300, "unfollow": 50, "block": 15, "unblock": 15, "retweet": 150, "mention": 40, "comment": 40,
+    "tags": 100, "tag_add": 80, "tag_remove": 30, "dismiss": 25, "undismiss": 15, "hide": 10, "unhide": 15,
+    "delete_user": 2, "post": 5, "profile": 5, "feedback": 5,
+}  # fmt: skip
+
+
+def random_events(rng, count, users=12, spellings=SPELLINGS, days=90, distinct_times=False):
+    """Every type of event, late ones, ties and repeats among them.
+
+    With `distinct_times` every event is dated and no two at once, so that any order of them has the same result.
+    """
+    events = []
+    times = rng.sample(range(days * DAY), count)
+    for index, kind in enumerate(rng.choices(list(_FREQUENCIES), list(_FREQUENCIES.values()), k=count)):
+        user, target = (rng.choice([number, str(number)]) for number in rng.choices(range(users), k=2))
+        event = {"type": kind, "user": user}
+        if kind in ("follow", "unfollow", "block", "unblock", "retweet", "mention", "comment", "feedback"):
+            event["target"] = target
+        if kind in ("retweet", "mention", "comment"):
+            event |= rng.choice([{}, {}, {"count": rng.randint(-2, 5)}, {"total": rng.randint(0, 9)}])
+        elif kind == "tags":
+            event["tags"] = rng.sample(spellings, rng.randint(0, 6))
+        elif kind in ("tag_add", "tag_remove"):
+            event["tag"] = rng.choice(spellings)
+        elif kind in ("dismiss", "undismiss"):
+            event |= rng.choice([{"tag": rng.choice(spellings)}, {"target": target}])
+        elif kind == "feedback":
+            event["accepted"] = True
+        if distinct_times:
+            event["ts"] = START + times[index]
+        elif rng.random() < 0.8:
+            ts = START + rng.randrange(0, days * DAY, days * DAY // 40)
+            event["ts"] = rng.choice([ts, ts, ts * 1000, 0])
+        if rng.random() < 0.2:
+            event["id"] = f"e{index}" if distinct_times else rng.randrange(3)
+            events.append(event)
+        events.append(event)
+    return events
+
+
+def as_lists(records):
+    """The newest list of each user that has one, from TagList objects, dicts or JSON lines."""
+    lists = {}
+    for record in records:
+        record = json.loads(record) if isinstance(record, str | bytes) else msgspec.to_builtins(record)
+        lists[record["user"]] = record["tags"]
+    return {user: tags for user, tags in lists.items() if tags}
+
+
+def write_log(path, events):
+    path.write_text("".join(json.dumps(event, ensure_ascii=False) + "\n" for event in events), encoding="utf-8")
+    return path
+
+
+def read_log(path):
+    with gzip.open(path) as lines:
+        return [json.loads(line) for line in lines]
+
+
+def leave_out(reason):
+    """Skip a test that cannot run on this machine, except in CI, where everything must run."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def real_data(name):
+    """A file of the public data sets, which keep their own terms and are not part of the project."""
+    folder = os.environ.get("TEST_DATA")
+    if not folder or not Path(folder, name).exists():
+        leave_out(f"needs {name} in the folder that TEST_DATA names; see docs/development.md")
+    return Path(folder, name)

@@ -1,0 +1,158 @@
+"""A throw-away Apache Kafka on loopback, for `make broker`, the tests and the benchmarks.
+
+Needs Java 17 or later, and Maven to fetch the jars once. Uses the standard library alone.
+"""
+
+import argparse
+import base64
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+KAFKA_VERSION = "4.1.2"
+POM = f"""<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>tagtide</groupId><artifactId>broker</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
+"""
+
+
+def missing_programs() -> list[str]:
+    return [program for program in ("java", "mvn") if shutil.which(program) is None]
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def jars() -> Path:
+    """The folder of Kafka's jars, resolved with Maven on first use."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tagtide"
+    folder = cache / f"kafka-{KAFKA_VERSION}"
+    if not folder.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        print(f"Fetching Apache Kafka {KAFKA_VERSION} with Maven", file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            Path(scratch, "pom.xml").write_text(POM)
+            goal = ["dependency:copy-dependencies", "-DoutputDirectory=jars", "-DincludeScope=runtime"]
+            subprocess.run(["mvn", "--quiet", "--batch-mode", *goal], cwd=scratch, check=True)
+            Path(scratch, "jars").rename(folder)
+    return folder
+
+
+class Broker:
+    """One KRaft node that keeps its data in `folder`. It can be stopped and started again."""
+
+    def __init__(self, folder: Path, port: int | None = None, properties: Mapping[str, object] | None = None) -> None:
+        self.port = port or free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.log = folder / "broker.log"
+        self._config = folder / "server.properties"
+        self._process: subprocess.Popen[bytes] | None = None
+        controller = f"127.0.0.1:{free_port()}"
+        chosen = dict(properties or {})
+        listeners = ",".join(filter(None, [f"PLAINTEXT://{self.address}", str(chosen.pop("listeners", ""))]))
+        defaults = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL",
+            "log.dirs": folder / "data",
+            "auto.create.topics.enable": "false",
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+        }
+        self._config.write_text("".join(f"{key}={value}\n" for key, value in (defaults | chosen).items()))
+        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", f"--config={self._config}"]
+        subprocess.run(self._java(*storage), check=True, stdout=subprocess.DEVNULL)
+
+    @staticmethod
+    def _java(*arguments: str) -> list[str]:
+        options = ["-Xmx1g", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        return ["java", *options, "-cp", f"{jars()}/*", *arguments]
+
+    @property
+    def pid(self) -> int:
+        assert self._process is not None
+        return self._process.pid
+
+    def start(self) -> None:
+        """Return once the broker accepts connections."""
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                raise RuntimeError(f"{self.address} is in use; choose another port")
+        with self.log.open("ab") as log:
+            self._process = subprocess.Popen(self._java("kafka.Kafka", str(self._config)), stdout=log, stderr=log)
+        deadline = time.monotonic() + 120
+        while self._process.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return
+            time.sleep(0.1)
+        self.stop()
+        raise RuntimeError(f"Kafka did not start:\n{self.log.read_text()[-2000:]}")
+
+    def wait(self) -> None:
+        if self._process is not None:
+            self._process.wait()
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--port", type=int, default=9092)
+    port = parser.parse_args().port
+    if missing := missing_programs():
+        sys.exit(f"The broker needs Java 17 and Maven; not found: {', '.join(missing)}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="tagtide-kafka-") as folder:
+        broker = Broker(Path(folder), port)
+        try:
+            broker.start()
+            print(
+                f"Apache Kafka {KAFKA_VERSION} is on {broker.address}. Ctrl-C stops it and drops its data.", flush=True
+            )
+            broker.wait()
+            sys.exit(f"Kafka stopped:\n{broker.log.read_text()[-2000:]}")
+        except RuntimeError as error:
+            sys.exit(str(error))
+        except KeyboardInterrupt:
+            pass
+        finally:
+            broker.stop()
+
+
+if __name__ == "__main__":
+    main()
