@@ -1,5 +1,6 @@
 """The command line. A command imports what is heavy inside its function, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -29,6 +30,7 @@ def main() -> None:
             app(prog_name="tagtide")
         finally:
             sys.stdout.flush()
+            gc.freeze()  # Spares a last collection of everything at exit.
     except TagtideError as error:
         print(f"tagtide: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

@@ -1,7 +1,8 @@
 """Step 1, homophily: s(u,·) = (T + PT + … + PʳT)[u,·] · idf.
 
 G = T + PT is cached for each user whom someone follows, which makes radius 2 a single pass over the followees.
-A stale row of G is computed anew, never patched, so rounding does not pile up.
+A stale row of G is computed anew, never patched, so rounding does not pile up. It leaves out the tags that may
+not be suggested, which are most of the vocabulary.
 """
 
 from typing import NamedTuple
@@ -82,11 +83,12 @@ def _neighbourhoods(network: Network, users: Array, vector: Accumulator, out: Ra
     end = 0
     for position in range(len(users)):
         size = add_one_hop(network, users[position], vector, add_tags(network.tags, users[position], 1.0, vector, 0))
-        out.start[position], out.size[position] = end, size
+        out.start[position] = end
         for tag in vector.touched[:size]:
             out.data[end]["tag"], out.data[end]["weight"] = tag, vector.sums[tag]
             vector.sums[tag] = 0.0
-            end += 1
+            end += network.idf[tag] > 0
+        out.size[position] = end - out.start[position]
 
 
 @kernel

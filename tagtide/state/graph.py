@@ -22,6 +22,7 @@ class Network(NamedTuple):
     shares: Ragged  # P[u,v], beside each followee.
     followers: Ragged
     tags: Ragged
+    held_by: Ragged
     dismissed: Ragged
     cooccurrence: Ragged
     holders: Array
@@ -34,7 +35,7 @@ class Movement(NamedTuple):
 
     acted: Array  # Their own facts changed, or whether they get a list.
     rewired: Array  # Their followees or weights may have changed.
-    retagged: Array
+    retagged: Array  # Their tags changed, or one of them may now be suggested.
     shielded: Array  # Those of `rewired` and `retagged` for whom the cause is privacy: hiding, deletion or a block.
 
 
@@ -44,12 +45,12 @@ class Graph:
         self.statistics = Statistics(tables.vocabulary, settings.tags.min_users, policy, threads)
         self.follows = Relation()
         self.blocks = Relation()
+        self.holds = Relation()  # From users to tags.
         self.absent = np.zeros(0, bool)  # Hidden or deleted.
         self.listed = np.zeros(0, bool)  # Gets a list: one of the M, or present with a profile.
         self._suspended = Relation()
         self._shares = Rows(np.float64)
         self._spellings = Rows(ID)
-        self._tags = Rows(ID)
         self._dismissed = Rows(ID)
         self._has_profile = np.zeros(0, bool)
         self._counted = np.zeros(0, bool)  # One of the M.
@@ -65,7 +66,8 @@ class Graph:
             self.follows.forward.view,
             self._shares.view,
             self.follows.backward.view,
-            self._tags.view,
+            self.holds.forward.view,
+            self.holds.backward.view,
             self._dismissed.view,
             statistics.cooccurrence.rows.view,
             statistics.holders,
@@ -84,17 +86,19 @@ class Graph:
         rewired = distinct(linked, shielded, self._aged())
         reached = distinct(profiled, rewired, *map(self._read_follows, pieces(rewired)))
         relisted = self._recount(reached)
-        self.statistics.settle(self._population)
+        revealed = self.statistics.settle(self._population)
+        retagged = distinct(retagged, self.holds.backward.take(revealed).data)
         return Movement(distinct(profiled, linked, relisted), rewired, retagged, shielded)
 
     def _grow(self) -> None:
         self.tables.grow()
         self.statistics.grow()
         count = self.tables.users.count
+        self.holds.grow(count, self.tables.vocabulary.tags.count)
         if count > len(self.absent):
             for relation in (self.follows, self.blocks, self._suspended):
-                relation.grow(count)
-            for rows in (self._shares, self._spellings, self._tags, self._dismissed):
+                relation.grow(count, count)
+            for rows in (self._shares, self._spellings, self._dismissed):
                 rows.grow(count)
             self.absent, self.listed = grown(self.absent, count), grown(self.listed, count)
             self._has_profile, self._counted = grown(self._has_profile, count), grown(self._counted, count)
@@ -118,7 +122,7 @@ class Graph:
         retagged = users[_differ(self._spellings.take(users), held)]
         before = self._spellings.take(retagged)
         self._spellings.replace(users, held)
-        self._tags.replace(users, held._replace(data=tag_of[held.data]))
+        self.holds.replace(users, held._replace(data=tag_of[held.data]))
         self.statistics.revise(before, self._spellings.take(retagged))
         return toggled, retagged
 
@@ -149,7 +153,9 @@ class Graph:
 
     def _recount(self, users: Array) -> Array:
         """Returns those who begin or cease to get a list."""
-        counted = (self._tags.size[users] | self.follows.forward.size[users] | self.follows.backward.size[users]) > 0
+        counted = (
+            self.holds.forward.size[users] | self.follows.forward.size[users] | self.follows.backward.size[users]
+        ) > 0
         self._population += int(counted.sum() - self._counted[users].sum())
         self._counted[users] = counted
         listed = counted | (self._has_profile[users] & ~self.absent[users])

@@ -1,4 +1,4 @@
-"""A relation between users that can be read from both ends."""
+"""A relation from users to users or tags, which can be read from both ends."""
 
 import numpy as np
 
@@ -12,10 +12,10 @@ class Relation:
         self.backward = Rows(ID)
         self._marks = np.zeros(0, bool)
 
-    def grow(self, count: int) -> None:
-        self.forward.grow(count)
-        self.backward.grow(count)
-        self._marks = grown(self._marks, count)
+    def grow(self, users: int, targets: int) -> None:
+        self.forward.grow(users)
+        self.backward.grow(targets)
+        self._marks = grown(self._marks, max(users, targets))
 
     def replace(self, users: Array, targets: Ragged) -> Array:
         """Set whom each of `users` points at. Returns the targets that gained or lost a user."""

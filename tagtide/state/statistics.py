@@ -63,10 +63,13 @@ class Statistics:
         self._relabel(tags)
         self._stale |= len(tags) > 0
 
-    def settle(self, population: int) -> None:
-        """idf(t) = max(0.01, ln((M − n + 0.5) / (n + 0.5))), or 0 where t may not be suggested."""
+    def settle(self, population: int) -> Array:
+        """idf(t) = max(0.01, ln((M − n + 0.5) / (n + 0.5))), or 0 where t may not be suggested.
+
+        Returns the tags that may be suggested now, and could not before.
+        """
         if not self._stale and population == self.population:
-            return
+            return np.zeros(0, ID)
         self.population, self._stale = population, False
         self.version += 1
         common = np.flatnonzero(self.holders >= self.min_users)
@@ -75,8 +78,10 @@ class Statistics:
         self._judged[new] = True
         chosen = common[self._permitted[common]]
         holders = self.holders[chosen]
+        revealed = chosen[self.idf[chosen] == 0]
         self.idf[:] = 0
         self.idf[chosen] = np.maximum(IDF_FLOOR, np.log((population - holders + 0.5) / (holders + 0.5)))
+        return revealed
 
     def _relabel(self, tags: Array) -> None:
         variants, texts = self.vocabulary.variants, self.vocabulary.spellings.texts

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tagtide.cli.loading import engine_from_logs
+from tagtide.cli.loading import engine_from_logs, new_engine
 from tagtide.cli.options import Config, Logs, Out, Set, SkipBad, settings_from
 from tagtide.cli.terminal import Progress, Reading, output, write_json_lines
 from tagtide.errors import UsageError
@@ -36,12 +36,13 @@ def replay(
             if state is None and not updates:
                 engine = engine_from_logs(logs, settings, reading)
             else:
-                from tagtide.engine import Engine
+                engine = new_engine(settings)
+
                 from tagtide.state.store import Store
                 from tagtide.streams.replay import Replay
 
                 store = None if state is None else stack.enter_context(Store(state, settings, "replay"))
-                replayed = Replay(engine := Engine(settings), reading, store)
+                replayed = Replay(engine, reading, store)
                 if updates:
                     for records in replayed.updates(logs, every or 1000):
                         write_json_lines(stream, records)
