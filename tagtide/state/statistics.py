@@ -81,7 +81,7 @@ class Statistics:
         revealed = chosen[self.idf[chosen] == 0]
         self.idf[:] = 0
         self.idf[chosen] = np.maximum(IDF_FLOOR, np.log((population - holders + 0.5) / (holders + 0.5)))
-        return revealed
+        return np.asarray(revealed)
 
     def _relabel(self, tags: Array) -> None:
         variants, texts = self.vocabulary.variants, self.vocabulary.spellings.texts
