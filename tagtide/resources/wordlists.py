@@ -1,8 +1,16 @@
 """Reading the text files in which operators list tags."""
 
+import csv
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tagtide.errors import UsageError
+
+_HEADINGS = re.compile(
+    r"(?:(?:link|main|first|second)[ _]?)?"
+    r"(?:source|target|src|dst|from|to|article|title|page|category|redirect|tag|synonym)(?:[ _]?[12ab])?"
+)
 
 
 def read_lines(path: Path, setting: str) -> list[str]:
@@ -14,3 +22,23 @@ def read_lines(path: Path, setting: str) -> list[str]:
     except UnicodeDecodeError:
         raise UsageError(f"{setting}: {path}: the text is not UTF-8") from None
     return [line for line in text.split("\n") if line.strip()]
+
+
+def split_rows(lines: Iterable[str], path: Path) -> Iterator[list[str]]:
+    """The cells of each line that are not blank: split at commas in a `.csv` file, and at tabs in any other."""
+    for line in lines:
+        if ".csv" in path.suffixes:
+            cells = next(csv.reader([line], skipinitialspace=True))
+        else:
+            # A spreadsheet may quote a whole cell; any other quote is part of the text.
+            cells = [c[1:-1].replace('""', '"') if c[:1] == '"' == c[1:][-1:] else c for c in line.split("\t")]
+        yield list(filter(None, map(str.strip, cells)))
+
+
+def is_header(row: list[str]) -> bool:
+    """Whether a first row only names its columns.
+
+    >>> is_header(["Source", "Target"]), is_header(["Target", "Walmart"]), is_header(["a", "b"])
+    (True, False, False)
+    """
+    return all(_HEADINGS.fullmatch(cell.lower()) for cell in row)

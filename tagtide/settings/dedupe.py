@@ -8,3 +8,4 @@ from tagtide.settings.section import Section
 class DedupeSettings(Section, frozen=True):
     spelling: bool = True
     synonyms: Path | None = None
+    knowledge: Path | None = None

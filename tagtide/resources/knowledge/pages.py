@@ -1,0 +1,47 @@
+"""What is read from one block of an encyclopedia. Titles travel as hashes, so that links take little memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tagtide.models.knowledge.mapping import Array, hashes, name_key
+from tagtide.models.scripts import simplified
+
+Pairs = Sequence[tuple[str, str]]
+
+
+class Pages(NamedTuple):
+    titles: list[str]  # Of the articles.
+    ids: Array
+    names: Array  # The hashes of the titles as tags are matched with them.
+    links: Array  # (article, target), once for each time that the article has the link.
+    categories: Array  # (article, category)
+    redirects: Array  # (title, target)
+    redirect_names: Array
+    set_aside: int  # Disambiguation pages.
+
+
+def pages_of(
+    titles: Sequence[str] = (),
+    links: Pairs = (),
+    categories: Pairs = (),
+    redirects: Pairs = (),
+    set_aside: int = 0,
+    first_letter: bool = True,
+) -> Pages:
+    """With `first_letter`, the case of a title's first letter does not matter."""
+
+    def page_key(title: str) -> str:
+        title = " ".join(title.replace("_", " ").split())
+        # Chinese Wikipedia follows a link in either script.
+        return simplified(title[:1].upper() + title[1:] if first_letter else title)
+
+    def ids(texts: Sequence[str]) -> Array:
+        places: dict[str, int] = {}
+        order = [places.setdefault(text, len(places)) for text in texts]
+        return hashes(map(page_key, places)).take(order)
+
+    linked, filed, redirected = (
+        ids([text for pair in pairs for text in pair]).reshape(-1, 2) for pairs in (links, categories, redirects)
+    )
+    names, aliases = hashes(map(name_key, titles)), hashes(name_key(title) for title, _ in redirects)
+    return Pages(list(titles), ids(titles), names, linked, filed, redirected, aliases, set_aside)
