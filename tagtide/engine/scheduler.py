@@ -45,6 +45,9 @@ class Scheduler:
     def idle(self) -> bool:
         return not (self.backlog or self.sweeping or self.drifted)
 
+    def waiting_at(self, level: int) -> bool:
+        return bool(self._queues[level])
+
     def drift(self, urgent: bool = False) -> None:
         self.drifted = True
         self.urgent |= urgent

@@ -36,6 +36,7 @@ class Tables:
         self.edges = FactTable()
         self.profiles = FactTable()
         self.deleted = np.zeros(0, bool)
+        self.deletions = 0
         self.clock = 0.0  # The newest time of any valid event.
         self.grow()
 
@@ -73,7 +74,9 @@ class Tables:
         self.grow()
         self.profiles.write(pages)
         users, _, rows = pages
-        self.deleted[np.repeat(users, rows.size)[rows.data["kind"] == Kind.DELETED.value]] = True
+        marked = np.repeat(users, rows.size)[rows.data["kind"] == Kind.DELETED.value]
+        self.deletions += int(np.count_nonzero(~self.deleted[marked]))
+        self.deleted[marked] = True
 
     def used_spellings(self) -> Array:
         """A mask of the spellings that some fact names."""

@@ -108,7 +108,6 @@ class Replay:
             self._write(changes)
             self._save(store)
         store.expire_ids()
-        deleted = int(tables.deleted.sum())
-        if deleted != store.note("compacted_for", int, 0):
+        if tables.deletions != store.note("compacted_for", int, 0):
             store.compact()
-            store.write({}, {"compacted_for": deleted})
+            store.write({}, {"compacted_for": tables.deletions})

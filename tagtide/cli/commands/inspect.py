@@ -1,0 +1,114 @@
+"""Commands that look into the state: of logs, of a state folder, or of a running deployment."""
+
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from tagtide.cli.loading import engine_from_logs
+from tagtide.cli.options import Config, Json, LogOption, Out, Set, SkipBad, settings_from
+from tagtide.cli.terminal import Reading, output, printable, write_json_lines
+from tagtide.errors import UsageError
+
+if TYPE_CHECKING:
+    from tagtide.settings import Settings
+
+app = typer.Typer()
+Answer = TypeVar("Answer")
+Url = Annotated[str | None, typer.Option(help="Ask this worker. Without it, one is found through the broker.")]
+
+
+@app.command()
+def explain(
+    user: str,
+    logs: LogOption = None,
+    url: Url = None,
+    as_json: Json = False,
+    skip_bad: SkipBad = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Say why each of a user's tags was suggested."""
+    settings, reading = settings_from(config, assignments), Reading(logs or [])
+    with reading:
+        engine = engine_from_logs(logs, settings, reading) if logs else None
+
+    from tagtide.cli.prose import explanation_lines
+    from tagtide.engine.explanation import Explanation
+
+    answer = engine.explain(user) if engine else _ask(settings, url, "explanation", {"user": user}, Explanation)
+    _show(answer, as_json, explanation_lines)
+    reading.exit_if_bad(skip_bad)
+
+
+@app.command()
+def related(
+    tag: str,
+    limit: Annotated[int, typer.Option(min=0, max=1000, help="How many co-occurring tags.")] = 10,
+    logs: LogOption = None,
+    url: Url = None,
+    as_json: Json = False,
+    skip_bad: SkipBad = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Show a tag's count, idf and co-occurring tags."""
+    settings, reading = settings_from(config, assignments), Reading(logs or [])
+    with reading:
+        engine = engine_from_logs(logs, settings, reading) if logs else None
+
+    from tagtide.cli.prose import related_lines
+    from tagtide.engine.explanation import Related
+
+    query = {"tag": tag, "limit": str(limit)}
+    _show(
+        engine.related(tag, limit) if engine else _ask(settings, url, "related", query, Related), as_json, related_lines
+    )
+    reading.exit_if_bad(skip_bad)
+
+
+@app.command()
+def export(
+    user: Annotated[str | None, typer.Argument(help="Only what is held about this user.")] = None,
+    state: Annotated[Path | None, typer.Option(metavar="DIR", help="Read this folder, not the changelogs.")] = None,
+    logs: LogOption = None,
+    out: Out = None,
+    skip_bad: SkipBad = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Print the stored state as a log."""
+    if state and logs:
+        raise UsageError("give --state or --log, not both")
+    settings, reading = settings_from(config, assignments), Reading(logs or [])
+    with output(out, logs or []) as stream, reading:
+        engine = engine_from_logs(logs, settings, reading) if logs else None
+
+        from tagtide.cli.broker import run_with_kafka
+        from tagtide.state.export import export
+        from tagtide.streams.stored import tables_from_changelogs, tables_from_folder
+
+        if engine is not None:
+            tables = engine.tables
+        elif state is not None:
+            tables = tables_from_folder(state, settings)
+        else:
+            tables = run_with_kafka(tables_from_changelogs(settings.kafka), settings)
+        write_json_lines(stream, export(tables, user))
+    reading.exit_if_bad(skip_bad)
+
+
+def _ask(settings: "Settings", url: str | None, what: str, query: dict[str, str], kind: type[Answer]) -> Answer:
+    from tagtide.cli.broker import run_with_kafka
+    from tagtide.web.asking import ask_a_worker
+
+    return run_with_kafka(ask_a_worker(settings, url, what, query, kind), settings)
+
+
+def _show(answer: Answer, as_json: bool, in_words: Callable[[Answer], Iterable[str]]) -> None:
+    if as_json:
+        write_json_lines(sys.stdout.buffer, [answer])
+    else:
+        print("\n".join(map(printable, in_words(answer))))

@@ -1,0 +1,39 @@
+"""A service's log: JSON lines, or text on a terminal."""
+
+import logging
+import sys
+from datetime import UTC, datetime
+
+import msgspec
+
+from tagtide.cli.terminal import printable
+from tagtide.settings.service import LogSettings
+
+_STANDARD = vars(logging.makeLogRecord({})).keys() | {"message"}
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        fields = {name: value for name, value in vars(record).items() if name not in _STANDARD}
+        if record.exc_info and record.exc_info[1] is not None:
+            fields["cause"] = repr(record.exc_info[1])
+        if self._as_json:
+            head = {"time": time, "level": record.levelname.lower(), "logger": record.name}
+            return msgspec.json.encode(head | {"message": record.getMessage()} | fields, enc_hook=repr).decode()
+        details = "".join(f" {name}={value}" for name, value in fields.items())
+        return printable(f"{time} {record.levelname:7} {record.getMessage()}{details}")
+
+
+def start_logging(settings: LogSettings) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        _Formatter(settings.format == "json" or (settings.format == "auto" and not sys.stderr.isatty()))
+    )
+    # The libraries report every retry as an error; tagtide logs those that matter. Their debug level shows payloads.
+    logging.basicConfig(handlers=[handler], level=logging.INFO if settings.level == "debug" else logging.CRITICAL)
+    logging.getLogger("tagtide").setLevel(settings.level.upper())

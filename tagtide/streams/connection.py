@@ -1,0 +1,104 @@
+"""Connecting to Kafka, and saying plainly when that fails."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaConnectionError, KafkaError
+
+from tagtide.errors import TagtideError, UsageError
+from tagtide.settings.service import KafkaSettings
+
+REQUEST_TIMEOUT = 30.0
+MAX_RECORD_BYTES = 4 * 2**20  # In tagtide's own topics. A rejected event can grow sixfold as JSON text.
+_CONNECT_TIMEOUT = 15.0
+TROUBLE = (KafkaError, TimeoutError, ConnectionError)  # What a broker that is away or unwilling causes.
+
+
+def client_options(settings: KafkaSettings) -> dict[str, Any]:
+    options: dict[str, Any] = {
+        "bootstrap_servers": [broker.strip() for broker in settings.brokers.split(",")],
+        "client_id": "tagtide",
+        "request_timeout_ms": int(REQUEST_TIMEOUT * 1000),
+        "security_protocol": settings.security,
+    }
+    if settings.security.endswith("SSL"):
+        try:
+            options["ssl_context"] = context = ssl.create_default_context(cafile=settings.ca_file)
+            if settings.cert_file is not None:
+                context.load_cert_chain(settings.cert_file, settings.key_file)
+        except OSError as error:
+            raise UsageError(f"kafka.ca_file, kafka.cert_file or kafka.key_file: {error.strerror or error}") from None
+    if settings.security.startswith("SASL"):
+        options["sasl_mechanism"], options["sasl_plain_username"] = settings.sasl_mechanism, settings.username
+        options["sasl_plain_password"] = settings.password.reveal()
+    return options
+
+
+def consumer_options(settings: KafkaSettings) -> dict[str, Any]:
+    return client_options(settings) | {
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "isolation_level": "read_committed",
+        # A partition that is resumed waits for the fetch in flight, so that must not be long.
+        "fetch_max_wait_ms": 100,
+    }
+
+
+def new_consumer(settings: KafkaSettings, **options: Any) -> AIOKafkaConsumer:
+    """A consumer of committed records that belongs to no group."""
+    return AIOKafkaConsumer(**consumer_options(settings) | options)
+
+
+def new_producer(settings: KafkaSettings, **options: Any) -> AIOKafkaProducer:
+    return AIOKafkaProducer(
+        **client_options(settings),
+        enable_idempotence=True,
+        compression_type="lz4",
+        max_batch_size=512 * 1024,
+        max_request_size=MAX_RECORD_BYTES,
+        **options,
+    )
+
+
+def new_admin(settings: KafkaSettings) -> AIOKafkaAdminClient:
+    return AIOKafkaAdminClient(**client_options(settings))
+
+
+@asynccontextmanager
+async def connected(client: Any, patience: float = _CONNECT_TIMEOUT) -> AsyncIterator[Any]:
+    """Start an aiokafka client and stop it afterwards. Neither waits long for a broker that is away."""
+    try:
+        async with asyncio.timeout(patience):
+            await client.start()
+        yield client
+    finally:
+        stopping = asyncio.ensure_future(client.close() if isinstance(client, AIOKafkaAdminClient) else client.stop())
+        stopping.add_done_callback(lambda task: task.cancelled() or task.exception())
+        with suppress(Exception):
+            await asyncio.wait([stopping], timeout=2)
+            if not stopping.done() and isinstance(client, AIOKafkaProducer):
+                await client.client.close()
+                stopping.cancel()
+
+
+def describe(error: BaseException) -> str:
+    cause = error.__cause__ if type(error) is KafkaError and error.__cause__ else error
+    return "no answer in time" if isinstance(cause, TimeoutError) else str(cause) or type(cause).__name__
+
+
+@contextmanager
+def plain_errors(settings: KafkaSettings) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except KafkaConnectionError:
+        advice = "check kafka.brokers" if settings.security == "PLAINTEXT" else "check the certificates and credentials"
+        raise TagtideError(f"cannot connect to Kafka at {settings.brokers} ({settings.security}); {advice}") from None
+    except TROUBLE as error:
+        raise TagtideError(f"Kafka at {settings.brokers}: {describe(error)}") from None

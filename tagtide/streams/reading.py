@@ -1,0 +1,68 @@
+"""Reading partitions from offsets that the caller keeps."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from tagtide.streams.connection import REQUEST_TIMEOUT
+from tagtide.streams.internals import position
+
+_RECORDS_AT_ONCE = 20_000
+
+
+class Bundle(NamedTuple):
+    """All committed records of a partition between two offsets."""
+
+    partition: TopicPartition
+    start: int
+    end: int
+    records: Sequence[ConsumerRecord]
+    behind: int  # Offsets beyond `end`.
+
+
+async def fetch(consumer: AIOKafkaConsumer, wanted: Mapping[TopicPartition, int], wait: float = 0.1) -> list[Bundle]:
+    """The next records of the wanted partitions. The offsets given are the only memory of progress."""
+    assigned = consumer.assignment()
+    wanted = {partition: offset for partition, offset in wanted.items() if partition in assigned}
+    for partition in assigned:
+        current = position(consumer, partition)
+        if current is None or current != wanted.get(partition, current):
+            consumer.seek(partition, wanted.get(partition, 0))
+        (consumer.resume if partition in wanted else consumer.pause)(partition)
+    if not wanted:
+        await asyncio.sleep(wait)
+        return []
+    fetched = await consumer.getmany(*wanted, timeout_ms=wait * 1000, max_records=_RECORDS_AT_ONCE)
+    if consumer.assignment() is not assigned:
+        return []
+    bundles = []
+    for partition, start in wanted.items():
+        # The position also moves past transaction markers, aborted records and gaps.
+        end = position(consumer, partition)
+        if end is not None and end != start:
+            behind = max(0, (consumer.highwater(partition) or 0) - end)
+            bundles.append(Bundle(partition, start, end, fetched.get(partition, ()), behind))
+    return bundles
+
+
+async def read_to_end(consumer: AIOKafkaConsumer, partitions: Sequence[TopicPartition]) -> AsyncIterator[Bundle]:
+    """Everything that the partitions hold now."""
+    consumer.assign(partitions)
+    offsets, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
+    while wanted := {partition: offset for partition, offset in offsets.items() if offset < ends[partition]}:
+        async with asyncio.timeout(2 * REQUEST_TIMEOUT):
+            while not (bundles := await fetch(consumer, wanted)):
+                pass
+        for bundle in bundles:
+            offsets[bundle.partition] = bundle.end
+            yield bundle
+
+
+async def read_latest(consumer: AIOKafkaConsumer, partitions: Sequence[TopicPartition]) -> dict[bytes, bytes]:
+    """The newest value of each key that has one."""
+    latest = {}
+    async for bundle in read_to_end(consumer, partitions):
+        latest.update({record.key: record.value for record in bundle.records})
+    return {key: value for key, value in latest.items() if value is not None}

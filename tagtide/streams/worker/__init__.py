@@ -1,0 +1,1 @@
+"""The worker. An event goes: agents → owner → intake → transaction → replica → refresher → owner → transaction."""

@@ -1,0 +1,82 @@
+"""What the changelog topics hold besides pages of facts, and how their records reach memory."""
+
+import secrets
+from struct import Struct
+
+import msgspec
+from aiokafka import TopicPartition
+
+from tagtide.columns import DIGEST_SIZE
+from tagtide.errors import UsageError
+from tagtide.settings.service import KafkaSettings
+from tagtide.state import records
+from tagtide.state.records import FORMAT, Records, check_format
+from tagtide.state.tables import Tables
+from tagtide.streams import topics
+from tagtide.streams.connection import connected, new_consumer, new_producer
+from tagtide.streams.reading import read_to_end
+
+_ID = Struct(f"<{DIGEST_SIZE}sd")
+_IDS_IN_A_RECORD = 8192
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    """How far one partition's tables have got. It is committed together with them."""
+
+    format: int
+    offsets: dict[str, int]  # By source: the next to read.
+    clock: float
+    erased_through: int  # The newest day of which a spent count has been erased.
+
+
+class Deployment(msgspec.Struct):
+    format: int
+    id: str
+    input_prefix: str
+
+
+def checkpoint_from(value: bytes | None) -> Checkpoint:
+    if value is None:
+        return Checkpoint(FORMAT, dict.fromkeys(topics.SOURCES, 0), 0.0, -1)
+    check_format(msgspec.json.decode(value)["format"], "a checkpoint")
+    return msgspec.json.decode(value, type=Checkpoint)
+
+
+def pack_ids(taken: dict[bytes, float]) -> Records:
+    packed = [_ID.pack(*entry) for entry in taken.items()]
+    starts = range(0, len(packed), _IDS_IN_A_RECORD)
+    return {b"%d" % start: bytes([FORMAT]) + b"".join(packed[start : start + _IDS_IN_A_RECORD]) for start in starts}
+
+
+def unpack_ids(value: bytes) -> dict[bytes, float]:
+    check_format(value[0], "a record of event ids")
+    return dict(_ID.iter_unpack(value[1:]))
+
+
+def remember(table: str, changed: Records, tables: Tables) -> None:
+    """Write a table's records into memory, if it is one that is held there."""
+    if table in (topics.EDGES, topics.PROFILES):
+        records.write(table, changed, tables)
+    elif table == topics.CHECKPOINTS:
+        tables.clock = max([tables.clock, *(checkpoint_from(value).clock for value in changed.values())])
+
+
+async def join_deployment(settings: KafkaSettings) -> Deployment:
+    """The record that identifies this set of topics. The first that any worker wrote counts."""
+    partition = TopicPartition(topics.Topics(settings).deployment, 0)
+    ours = Deployment(FORMAT, secrets.token_hex(8), settings.input_prefix or settings.prefix)
+    async with connected(new_consumer(settings)) as consumer:
+        while not (
+            found := [record async for bundle in read_to_end(consumer, [partition]) for record in bundle.records]
+        ):
+            async with connected(new_producer(settings)) as producer:
+                await producer.send_and_wait(partition.topic, msgspec.json.encode(ours), partition=0)
+    # A later release announces its format with a further record.
+    check_format(max(msgspec.json.decode(record.value)["format"] for record in found), f"the topic {partition.topic}")
+    deployment = msgspec.json.decode(found[0].value, type=Deployment)
+    if deployment.input_prefix != ours.input_prefix:
+        raise UsageError(
+            f"the deployment {settings.prefix} has read the topics of {deployment.input_prefix}, not of "
+            f"{ours.input_prefix}; set kafka.input_prefix back, or choose a new kafka.prefix"
+        )
+    return deployment

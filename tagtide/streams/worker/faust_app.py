@@ -1,0 +1,185 @@
+"""The Faust app: its group and agents. Every use of Faust's private names is here, so Faust is pinned exactly.
+
+Two of Faust's parts are replaced; docs/architecture.md gives the reasons.
+- Its consumer hands an agent a whole fetch as one event, of committed records, from offsets that the worker keeps.
+- Its table manager leaves the tables and their recovery to the replica, and reports assignments to the worker.
+"""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Protocol
+
+import faust
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
+from faust.app import BootStrategy as Boot
+from faust.tables import TableManager
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, ConsumerMessage
+
+from tagtide.settings import Settings
+from tagtide.state.store import Store
+from tagtide.streams import topics
+from tagtide.streams.connection import TROUBLE, consumer_options
+from tagtide.streams.reading import Bundle, fetch
+
+_FAUST_LOG = logging.getLogger("faust")
+
+
+class Member(Protocol):
+    """What the app needs from the worker."""
+
+    settings: Settings
+    store: Store
+
+    def on_revoked(self) -> None: ...
+
+    def on_assigned(self, partitions: set[int]) -> None: ...
+
+    def on_out_of_range(self, offsets: Mapping[TopicPartition, int]) -> None: ...
+
+    def on_failure(self, error: BaseException) -> None: ...
+
+    async def wanted(self) -> dict[TopicPartition, int]:
+        """Where to fetch from. It waits while the owners have enough to do."""
+
+    def accept(self, bundle: Bundle) -> None: ...
+
+    def committed(self) -> dict[TopicPartition, int]: ...
+
+
+def heartbeat_interval(settings: Settings) -> float:
+    return min(1.0, settings.kafka.session_timeout / 6)
+
+
+def build_app(member: Member) -> faust.App:
+    names = topics.Topics(member.settings.kafka)
+    app = _App(
+        names.group,
+        broker="kafka://unused",  # `_ConsumerThread` makes the connection.
+        datadir=member.store.folder / "faust",
+        web_enabled=False,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        table_standby_replicas=0,
+        stream_wait_empty=False,
+        TableManager=_Tables,
+    )
+    app.member = member
+    app.transport.Consumer = _Consumer  # type: ignore[misc]
+
+    async def take(stream: Any) -> None:
+        async for event in stream.events():
+            try:
+                member.accept(event.message.headers["bundle"])
+                event.message.headers["taken"].set()
+            except Exception as error:  # Faust would acknowledge the event and go on.
+                member.on_failure(error)
+
+    for name, source in names.sources.items():
+        app.agent(app.topic(source, key_type=bytes, value_type=bytes, allow_empty=True), name=name)(take)
+    return app
+
+
+class _App(faust.App):
+    logger = _FAUST_LOG
+    member: Member
+
+    class BootStrategy(Boot):
+        enable_kafka_producer = False  # Faust's own is not transactional.
+
+    async def crash(self, reason: BaseException) -> None:
+        self.member.on_failure(reason)
+
+    async def _producer_flush(self, logger: Any) -> None:
+        """There is no producer to flush."""
+
+
+class _Tables(TableManager):
+    logger = _FAUST_LOG
+    app: Any
+
+    async def on_start(self) -> None:
+        self._tables_registered.set()
+
+    async def wait_until_recovery_completed(self) -> bool:
+        return False
+
+    def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self.app.member.on_revoked()
+
+    async def on_rebalance(self, assigned: set[TP], *_: Any, **__: Any) -> None:
+        self.app.member.on_assigned({partition.partition for partition in assigned})
+        self.app.consumer.resume_partitions(assigned)
+        self.app.flow_control.resume()
+        self.app.consumer.resume_flow()
+        await self.app._fetcher.maybe_start()
+        self.app.on_rebalance_end()
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    logger = _FAUST_LOG
+    app: Any
+
+    def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        settings = self.app.member.settings
+        return AIOKafkaConsumer(
+            **consumer_options(settings.kafka) | {"auto_offset_reset": "none"},  # Never skip events in silence.
+            group_id=self.app.conf.id,
+            partition_assignment_strategy=[self.app.assignor],
+            session_timeout_ms=int(settings.kafka.session_timeout * 1000),
+            heartbeat_interval_ms=int(heartbeat_interval(settings) * 1000),
+            max_poll_interval_ms=2**31 - 1,  # Back-pressure is not a fault.
+        )
+
+    async def crash(self, exc: BaseException) -> None:
+        self.parent_loop.call_soon_threadsafe(self.app.member.on_failure, exc)
+
+
+class _Consumer(driver.Consumer):
+    logger = _FAUST_LOG
+    app: Any
+
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _drain_messages(self, fetcher: Any) -> None:
+        member, consumer = self.app.member, self._thread._ensure_consumer()
+        while not self.should_stop and not fetcher.should_stop:
+            try:
+                bundles = await self._thread.call_thread(fetch, consumer, await member.wanted())
+                await asyncio.gather(*map(self._deliver, bundles))
+            except OffsetOutOfRangeError as error:
+                member.on_out_of_range(error.args[0])
+            except Exception as error:
+                if not getattr(error, "retriable", False):
+                    member.on_failure(error)
+                await asyncio.sleep(0.5)
+
+    async def _deliver(self, bundle: Bundle) -> None:
+        """A bundle that Faust drops in a rebalance is never accepted, so it is fetched again."""
+        taken, tp = asyncio.Event(), TP(*bundle.partition)
+        carried: Any = {"bundle": bundle, "taken": taken}
+        message = ConsumerMessage(*tp, bundle.end - 1, 0.0, 0, carried, None, None, None, 0, 0, tp)
+        message.generation_id = self.app.consumer_generation_id
+        with suppress(TimeoutError, KeyError):
+            async with asyncio.timeout(1):
+                await self.callback(message)
+                await taken.wait()
+
+    def ack(self, message: Any) -> bool:
+        message.acked = True
+        self._unacked_messages.discard(message)
+        return True
+
+    async def commit(self, *_: Any, **__: Any) -> bool:
+        """Copy the checkpoints to the group's offsets, for tools that show lag. tagtide never reads them."""
+        if not self.app.rebalancing and not self.should_stop and (offsets := self.app.member.committed()):
+            with suppress(*TROUBLE):
+                await asyncio.wait_for(self._thread.call_thread(self._thread._ensure_consumer().commit, offsets), 5)
+        return False
+
+    async def verify_all_partitions_active(self) -> None:
+        """The worker has a watchdog of its own."""

@@ -1,0 +1,135 @@
+"""The loop that refreshes this worker's users and hands their lists to the owners of their partitions."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tagtide.engine import Engine
+from tagtide.engine.rendering import Rendered
+from tagtide.engine.scheduler import ACTED
+from tagtide.output import TagList
+from tagtide.streams.engine_thread import EngineThread
+from tagtide.streams.status import View
+from tagtide.streams.worker.placement import Placement
+from tagtide.streams.worker.replica import Replica
+from tagtide.streams.worker.tag_tables import TagTables
+
+_SLICE = 0.01  # Seconds for which a step may hold the engine's thread.
+_OUTBOX = 8192  # Lists. Refreshing waits while any partition has more to publish.
+_FAR_BEHIND = 50_000  # Events. Lists computed now would soon be outdated, so events get most of the time.
+_SWEEP_RESERVE = 60.0  # Seconds of sweeping that a quiet worker saves up.
+
+
+@dataclass
+class Outbox:
+    """What one partition has to publish. The engine's thread fills it, and the partition's owner empties it."""
+
+    wake: Callable[[], None]
+    lists: deque[tuple[bytes, bytes | None]] = field(default_factory=deque)
+    tags: deque[str] = field(default_factory=deque)  # Whose rows in the tag tables may be out of date.
+    view: View | None = None  # With all of the above committed, the partition reflects this.
+    unrefreshed: deque[float] = field(default_factory=deque)  # The times of batches, for the latency metric.
+    refreshed: deque[float] = field(default_factory=deque)
+
+
+class Refresher:
+    """Its plain methods run on the engine's thread."""
+
+    def __init__(self, engine: Engine, replica: Replica, placement: Placement, thread: EngineThread) -> None:
+        self._engine, self._replica, self._placement, self._thread = engine, replica, placement, thread
+        self.tag_tables = TagTables(engine.graph, replica.store, engine.settings.kafka.partitions)
+        self._outboxes: dict[int, Outbox] = {}
+        self._owned = np.zeros(engine.settings.kafka.partitions, bool)
+        self._sweep: tuple[View, list[Outbox]] | None = None
+        self._limit = 256
+        engine.owns = lambda users: np.asarray(self._owned[placement.of(users)])
+
+    def warm_up(self) -> None:
+        """Derive the graph and load the kernels, before any partition waits for that."""
+        self._engine.settle()
+        self._placement.users_in(0)
+
+    def restore(self, published: list[TagList]) -> None:
+        self._engine.settle(wait=False)
+        self._engine.restore_published(published)
+
+    def adopt(self, partition: int, outbox: Outbox) -> None:
+        """Begin to refresh a partition's users, with a sweep that makes whatever refresh was owed."""
+        self._engine.settle(wait=False)
+        self._collect_tags()
+        outbox.tags.extend(self.tag_tables.all_of(partition))
+        self._outboxes[partition], self._owned[partition] = outbox, True
+        self._engine.scheduler.drift(urgent=True)
+
+    def release(self, partition: int) -> None:
+        self._outboxes.pop(partition, None)
+        self._owned[partition] = False
+        self._engine.forget_published(self._placement.users_in(partition))
+
+    def forget_unused_tags(self) -> int:
+        self._engine.settle(wait=False)
+        self._collect_tags()
+        return self._engine.forget_unused_tags()
+
+    async def run(self, lag: Callable[[], int]) -> None:
+        share, reserve, last = self._engine.settings.publish.sweep_share, _SWEEP_RESERVE, time.monotonic()
+        while True:
+            self._replica.moved.clear()
+            outboxes = list(self._outboxes.values())
+            if not outboxes or any(len(outbox.lists) > _OUTBOX for outbox in outboxes):
+                await asyncio.sleep(0.005 if outboxes else 0.05)
+                continue
+            spent, swept, busy = await self._thread.run(self._step, reserve > 0 and lag() < _FAR_BEHIND)
+            for outbox in outboxes:
+                outbox.wake()
+            now = time.monotonic()
+            reserve, last = min(_SWEEP_RESERVE, reserve + share * (now - last)) - spent * swept, now
+            if lag() >= _FAR_BEHIND:
+                await asyncio.sleep(min(1.0, 9 * spent))
+            elif not busy:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(0.25 if self._engine.idle else 0.02):
+                        await self._replica.moved.wait()
+
+    def _step(self, may_sweep: bool) -> tuple[float, bool, bool]:
+        """Returns the time spent, whether on a sweep, and whether there is more to do at once."""
+        began, engine, scheduler = time.monotonic(), self._engine, self._engine.scheduler
+        view, sweeps, was_sweeping = self._replica.view(), scheduler.sweeps, scheduler.sweeping
+        rendered = engine.refresh(self._limit, may_sweep)
+        if scheduler.sweeps != sweeps:
+            self._collect_tags()
+            self._sweep = None if engine._thesaurus.pending else (view, list(self._outboxes.values()))
+        self._route(rendered)
+        # Under steady traffic the engine is never idle, but a finished sweep vouches for the view at its start.
+        if engine.idle:
+            self._sweep = (view, list(self._outboxes.values()))
+        if self._sweep is not None and not scheduler.sweeping:
+            for outbox in self._sweep[1]:
+                outbox.view = self._sweep[0]
+            self._sweep = None
+        for outbox in self._outboxes.values():
+            while outbox.unrefreshed and not scheduler.waiting_at(ACTED):
+                outbox.refreshed.append(outbox.unrefreshed.popleft())
+
+        spent, swept = time.monotonic() - began, (may_sweep and was_sweeping) or scheduler.sweeps != sweeps
+        busy = scheduler.backlog > 0 or ((may_sweep or scheduler.urgent) and (scheduler.sweeping or scheduler.drifted))
+        if busy:
+            self._limit = int(np.clip(self._limit * np.clip(_SLICE / spent, 0.7, 1.5), 256, 16_384))
+        return spent, swept, busy
+
+    def _collect_tags(self) -> None:
+        for partition, tags in self.tag_tables.changed().items():
+            if (outbox := self._outboxes.get(partition)) is not None:
+                queued = set(outbox.tags)
+                outbox.tags.extend(tag for tag in tags if tag not in queued)
+
+    def _route(self, rendered: Rendered) -> None:
+        names, partitions = self._engine.tables.users.texts[rendered.users], self._placement.of(rendered.users)
+        columns = names, partitions.tolist(), rendered.filled.tolist(), rendered.text.split(b"\n")
+        for name, partition, filled, line in zip(*columns, strict=False):
+            self._outboxes[partition].lists.append((name.encode(), line if filled else None))

@@ -1,0 +1,135 @@
+"""This worker's copy of all tables, in RocksDB and in memory. It holds committed records only.
+
+Records of its own partitions come straight from their transactions, and the others from the changelog topics.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from tagtide.errors import TagtideError, UsageError
+from tagtide.settings import Settings
+from tagtide.state.records import Records
+from tagtide.state.store import Store, id_records
+from tagtide.state.tables import Tables, check_half_life
+from tagtide.streams import topics
+from tagtide.streams.engine_thread import EngineThread
+from tagtide.streams.reading import Bundle, fetch
+from tagtide.streams.status import View
+from tagtide.streams.worker.changelogs import Checkpoint, Deployment, checkpoint_from, remember, unpack_ids
+
+log = logging.getLogger(__name__)
+
+
+class Replica:
+    """Its plain methods run on the engine's thread, and its coroutines on the event loop."""
+
+    def __init__(self, settings: Settings, store: Store, tables: Tables, thread: EngineThread) -> None:
+        self.store = store
+        self.owned: frozenset[int] = frozenset()
+        self.moved = asyncio.Event()
+        self.synced = asyncio.Event()  # Set once it has first caught up.
+        self._settings, self._tables, self._thread = settings, tables, thread
+        self._changelogs = topics.Topics(settings.kafka).changelogs
+        self._table_of = {topic: table for table, topic in self._changelogs.items()}
+        numbers = range(settings.kafka.partitions)
+        self._offsets = {TopicPartition(topic, number): 0 for topic in self._table_of for number in numbers}
+        self._in_view = [p for p in self._offsets if self._table_of[p.topic] in (topics.EDGES, topics.PROFILES)]
+        self._synced_at = time.time()
+
+    @property
+    def partitions(self) -> list[TopicPartition]:
+        return list(self._offsets)
+
+    def load(self, deployment: Deployment) -> None:
+        store = self.store
+        if store.note("deployment", str, deployment.id) != deployment.id:
+            raise UsageError(
+                f"{store.folder} holds the state of other topics than {self._settings.kafka.prefix}.* on this "
+                "cluster; check kafka.brokers and kafka.prefix, or give an empty folder"
+            )
+        self._synced_at = store.note("synced_at", float, time.time())
+        if self._has_missed_removals():
+            log.warning("the state folder is too old to catch up; building it anew from the changelogs")
+            store.clear()
+            self._synced_at = time.time()
+        store.write({}, {"deployment": deployment.id, "synced_at": self._synced_at})
+        for partition in self._offsets:
+            self._offsets[partition] = store.note(_offset_note(partition), int, 0)
+        remember(topics.CHECKPOINTS, dict(store.scan(topics.CHECKPOINTS)), self._tables)
+        self.check_settings()
+        store.load(self._tables)
+
+    def check_settings(self) -> None:
+        erased = max(self.checkpoint(number).erased_through for number in range(self._settings.kafka.partitions))
+        check_half_life(erased, self._tables.today, self._settings.weights.half_life_days, "this deployment")
+
+    def checkpoint(self, number: int) -> Checkpoint:
+        return checkpoint_from(self.store.get(topics.CHECKPOINTS, b"%d" % number))
+
+    def view(self) -> View:
+        return View(tuple(self._offsets[partition] for partition in self._in_view), self._tables.today)
+
+    def apply(self, changes: Mapping[str, Records], offsets: Mapping[TopicPartition, int]) -> None:
+        """Take committed records, and the changelog offsets after them."""
+        for table, changed in changes.items():
+            remember(table, changed, self._tables)
+        offsets = {partition: offset for partition, offset in offsets.items() if partition in self._offsets}
+        ids = [unpack_ids(value) for value in changes.get(topics.IDS, {}).values() if value]
+        stored = {**changes, topics.IDS: id_records({digest: ts for taken in ids for digest, ts in taken.items()})}
+        self.store.write(stored, {_offset_note(partition): offset for partition, offset in offsets.items()})
+        self._offsets.update(offsets)
+
+    async def follow(self, consumer: AIOKafkaConsumer) -> None:
+        """Tail the partitions that others own, for ever."""
+        while True:
+            wanted = {p: offset for p, offset in self._offsets.items() if p.partition not in self.owned}
+            if bundles := await fetch(consumer, wanted):
+                await self._thread.run(self._apply_tail, bundles)
+                self.moved.set()
+
+    async def catch_up(self, consumer: AIOKafkaConsumer) -> None:
+        """Return when everything committed by now has been applied."""
+        began, ends, told = time.time(), await consumer.end_offsets(self.partitions), time.monotonic()
+        while behind := sum(max(0, end - self._offsets[p]) for p, end in ends.items() if p.partition not in self.owned):
+            if time.monotonic() - told > 10:
+                told = time.monotonic()
+                log.info("catching up with the changelogs", extra={"behind": behind})
+            await asyncio.sleep(0.02)
+        await self._thread.run(self._note_synced, began)
+        self.synced.set()
+
+    def _apply_tail(self, bundles: list[Bundle]) -> None:
+        changes: dict[str, Records] = {}
+        offsets = {}
+        for partition, start, end, records, _ in bundles:
+            if start != self._offsets[partition] or partition.partition in self.owned:
+                continue
+            if end < start:
+                raise TagtideError(
+                    f"{partition.topic} has lost records that {self.store.folder} holds; empty the folder"
+                )
+            table, offsets[partition] = self._table_of[partition.topic], end
+            # Records of ids add up, whatever their keys.
+            keyed = {b"%d %d" % (r.partition, r.offset) if table == topics.IDS else r.key: r.value for r in records}
+            changes.setdefault(table, {}).update(keyed)
+        self.apply(changes, offsets)
+
+    def _has_missed_removals(self) -> bool:
+        return time.time() - self._synced_at > topics.tombstone_lifetime(self._settings)
+
+    def _note_synced(self, moment: float) -> None:
+        if self._has_missed_removals():
+            raise TagtideError(
+                "this worker fell further behind than the changelogs keep removals (a quarter of "
+                "privacy.erase_within); start it again, and it builds its state anew"
+            )
+        self._synced_at = max(self._synced_at, moment)
+        self.store.write({}, {"synced_at": self._synced_at})
+
+
+def _offset_note(partition: TopicPartition) -> str:
+    return f"offset {partition.topic} {partition.partition}"

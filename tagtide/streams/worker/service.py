@@ -1,0 +1,207 @@
+"""One worker, from start to stop."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from aiokafka import TopicPartition
+
+from tagtide.engine import Engine
+from tagtide.state.store import Store
+from tagtide.streams import topics
+from tagtide.streams.connection import TROUBLE, connected, new_admin, new_consumer
+from tagtide.streams.engine_thread import EngineThread
+from tagtide.streams.reading import Bundle
+from tagtide.streams.worker import upkeep
+from tagtide.streams.worker.changelogs import join_deployment
+from tagtide.streams.worker.faust_app import build_app, heartbeat_interval
+from tagtide.streams.worker.intake import Intake
+from tagtide.streams.worker.metrics import Metrics
+from tagtide.streams.worker.owner import Owner, Shared
+from tagtide.streams.worker.placement import Placement
+from tagtide.streams.worker.refresher import Refresher
+from tagtide.streams.worker.replica import Replica
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+_MOST_QUEUED = 60_000  # Fetched events. Beyond it, fetching waits.
+_DRAIN_TIME = 20.0
+
+
+class Worker:
+    def __init__(self, engine: Engine, store: Store) -> None:
+        self.settings, self.store = engine.settings, store
+        self.url: str | None = None
+        self.metrics = Metrics()
+        self._engine = engine
+        self._tag_files = upkeep.tag_file_stamps(self.settings.tags.deny, self.settings.tags.allow)
+        self._thread = EngineThread()
+        self._owners: dict[int, Owner] = {}
+        self._tenures: dict[int, asyncio.Task[None]] = {}
+        self._leaving: dict[int, asyncio.Task[None]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._assigned = asyncio.Event()  # Clear during a rebalance.
+        self._caught_up = False
+        self._ending = asyncio.Event()
+        self._failure: BaseException | None = None
+        self.metrics.lag.set_function(self.lag)
+        self.metrics.backlog.set_function(lambda: engine.scheduler.backlog)
+        self.metrics.partitions.set_function(lambda: len(self._serving()))
+        self.metrics.users.set_function(lambda: engine.graph.statistics.population)
+
+    @property
+    def ready(self) -> bool:
+        """Whether it has caught up, and serves every partition that it was given."""
+        serves_all = self._assigned.is_set() and len(self._serving()) >= len(self._tenures)
+        return self._caught_up and serves_all and not self._ending.is_set()
+
+    @property
+    def can_answer(self) -> bool:
+        return self._caught_up
+
+    def lag(self) -> int:
+        return sum(owner.lag for owner in self._serving())
+
+    async def ask(self, question: Callable[[Engine], Result]) -> Result:
+        return await self._thread.run(question, self._engine)
+
+    def stop(self) -> None:
+        self._ending.set()
+
+    async def run(self) -> None:
+        """Work until `stop`, then drain. Raises what it could not get past."""
+        async with connected(new_consumer(self.settings.kafka)) as tail:
+            self._shared = self._assemble(tail)
+            self._app = build_app(self)
+            self._spawn(self._start())
+            try:
+                await self._ending.wait()
+                await self._drain()
+            finally:
+                await asyncio.wait([asyncio.create_task(_cancel(*self._tasks))], timeout=5)
+                if self._app.started:
+                    await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=5)
+        if self._failure is not None:
+            raise self._failure
+
+    def _assemble(self, tail: Any) -> Shared:
+        settings, engine, thread = self.settings, self._engine, self._thread
+        replica = Replica(settings, self.store, engine.tables, thread)
+        placement = Placement(engine.tables.users, settings.kafka.partitions)
+        intake = Intake(settings, engine.tables, self.store, placement)
+        refresher = Refresher(engine, replica, placement, thread)
+        name = f"{socket.gethostname()}:{os.getpid()}"
+        parts = replica, placement, intake, refresher, self.metrics, tail
+        return Shared(name, lambda: self.url, settings, engine, thread, *parts)
+
+    async def _start(self) -> None:
+        shared, began = self._shared, time.monotonic()
+        async with connected(new_admin(self.settings.kafka)) as admin:
+            await topics.prepare_for_worker(admin, self.settings)
+        await self._thread.run(shared.replica.load, await join_deployment(self.settings.kafka))
+        shared.tail.assign(shared.replica.partitions)
+        self._spawn(upkeep.follow_changelogs(shared))
+        self._spawn(upkeep.watch_broker(shared))
+        # The group is joined only now, so that no partition waits for a worker that is still catching up.
+        await shared.replica.synced.wait()
+        await self._thread.run(shared.replica.check_settings)
+        await self._thread.run(shared.refresher.warm_up)
+        self._caught_up = True
+        seconds = round(time.monotonic() - began, 1)
+        log.info("caught up", extra={"users": self._engine.graph.statistics.population, "seconds": seconds})
+        self._spawn(shared.refresher.run(self.lag))
+        self._spawn(upkeep.watch_tag_files(shared, self._tag_files))
+        self._spawn(upkeep.expire(shared))
+        await self._app.start()
+
+    async def _drain(self) -> None:
+        """Commit what has been fetched, and publish the lists that it calls for."""
+        log.info("stopping")
+        deadline, calm = time.monotonic() + _DRAIN_TIME, 0
+        while calm < 2 and self._failure is None and self._serving() and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+            await self._thread.run(self._engine.settle, False)
+            self._shared.replica.moved.set()
+            calm = calm + 1 if self._engine.idle and not any(owner.busy for owner in self._serving()) else 0
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()) is not None:
+                self.on_failure(error)
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(finished)
+        return task
+
+    def _serving(self) -> list[Owner]:
+        return [owner for owner in self._owners.values() if owner.serving and owner.partition in self._tenures]
+
+    async def _hold(self, partition: int, predecessor: asyncio.Task[None] | None) -> None:
+        """Serve a partition for as long as it is assigned, taking it anew after each failure."""
+        patience = upkeep.Patience(f"committing partition {partition}", self.settings.kafka.give_up_after)
+        if predecessor is not None:
+            await asyncio.wait([predecessor])
+        while True:
+            await self._assigned.wait()
+            self._owners[partition] = owner = Owner(partition, self._shared)
+            try:
+                await owner.serve()
+            except TROUBLE as error:
+                self.metrics.failures.inc()
+                if owner.commits:
+                    patience.succeeded()
+                patience.failed(error)
+            # If the group has moved on without this worker, a heartbeat says so before it fences the new owner.
+            await asyncio.sleep(2 * heartbeat_interval(self.settings))
+
+    # What Faust calls.
+
+    def on_revoked(self) -> None:
+        """Owners work on through a rebalance: most keep their partitions, and the others are fenced."""
+        self._assigned.clear()
+
+    def on_assigned(self, partitions: set[int]) -> None:
+        log.info("assigned partitions", extra={"partitions": sorted(partitions)})
+        for partition in self._tenures.keys() - partitions:
+            self._leaving[partition] = self._tenures.pop(partition)
+            self._spawn(_cancel(self._leaving[partition]))
+        for partition in partitions - self._tenures.keys():
+            self._tenures[partition] = self._spawn(self._hold(partition, self._leaving.pop(partition, None)))
+        self._assigned.set()
+
+    def on_out_of_range(self, offsets: Mapping[TopicPartition, int]) -> None:
+        for partition, offset in offsets.items():
+            owner = self._owners.get(partition.partition)
+            if owner is not None and owner.serving and owner.wanted[partition] == offset:
+                owner.lose_place()
+
+    def on_failure(self, error: BaseException) -> None:
+        if not self._ending.is_set():
+            self._failure = error
+            self._ending.set()
+
+    async def wanted(self) -> dict[TopicPartition, int]:
+        while sum(owner.queued for owner in self._serving()) > _MOST_QUEUED:
+            await asyncio.sleep(0.005)
+        serving = [] if self._ending.is_set() else self._serving()
+        return {partition: offset for owner in serving for partition, offset in owner.wanted.items()}
+
+    def accept(self, bundle: Bundle) -> None:
+        with suppress(KeyError):
+            self._owners[bundle.partition.partition].accept(bundle)
+
+    def committed(self) -> dict[TopicPartition, int]:
+        return {partition: offset for owner in self._serving() for partition, offset in owner.committed().items()}
+
+
+async def _cancel(*tasks: asyncio.Task[None]) -> None:
+    """aiokafka can swallow a cancellation that meets an answer or a time-out, so insist."""
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=0.5)

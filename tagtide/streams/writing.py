@@ -1,0 +1,36 @@
+"""Writing records to a partition in whole batches, which is several times faster than one by one."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+
+Headers = Sequence[tuple[str, bytes]]
+
+
+class Parcel(NamedTuple):
+    """Records for one partition, in order."""
+
+    records: Iterable[tuple[bytes | None, bytes | None]]
+    headers: Headers = ()
+
+
+async def produce(producer: AIOKafkaProducer, parcels: Mapping[TopicPartition, Parcel]) -> dict[TopicPartition, int]:
+    """Send, and wait until the broker has everything. Returns the offset after each partition's last record."""
+    sent, now = [], int(time.time() * 1000)
+    try:
+        for partition, (records, headers) in parcels.items():
+            batches, listed = [producer.create_batch()], list(headers)
+            for key, value in records:
+                while batches[-1].append(timestamp=now, key=key, value=value, headers=listed) is None:
+                    batches.append(producer.create_batch())
+            for batch in batches:
+                if count := batch.record_count():
+                    future = await producer.send_batch(batch, partition.topic, partition=partition.partition)
+                    sent.append((partition, count, future))
+        return {partition: (await future).offset + count for partition, count, future in sent}
+    finally:
+        # After one failure the others are of no interest, but asyncio would print each.
+        asyncio.gather(*(future for _, _, future in sent), return_exceptions=True)

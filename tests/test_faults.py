@@ -1,0 +1,164 @@
+"""No event is lost or counted twice, whatever happens to the workers or the broker.
+
+FAULTS and FAULT_SEED in the environment make the random test longer, or another.
+"""
+
+import os
+import random
+import shutil
+import signal
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+from deployment import Deployment, assert_same_facts, eventually
+from oracle import History
+from processes import tagtide
+from samples import random_events
+
+FAULTS = ["kill", "freeze", "wipe", "broker", "join or leave"]
+SESSION_TIMEOUT = 4
+
+WITHOUT_FENCING = """
+import os
+from tagtide.streams.worker.owner import Owner
+named = Owner._transactional_id
+Owner._transactional_id = lambda self: f"{named(self)}.{os.getpid()}"
+"""
+# As Faust would have it: a new owner goes on from the group's offsets, which are committed apart from the tables.
+WITHOUT_THE_CHECKPOINT = """
+from tagtide.streams.worker.owner import Owner
+find = Owner._find_input
+async def from_an_earlier_commit(self, consumer):
+    await find(self, consumer)
+    self.wanted = {partition: max(0, offset - 20) for partition, offset in self.wanted.items()}
+Owner._find_input = from_an_earlier_commit
+"""
+
+
+@contextmanager
+def load(deployment, seed, rate, most):
+    """Send events from a thread until the block ends. Yields the list of those sent."""
+    rng, sent, done = random.Random(seed), [], threading.Event()
+    events = random_events(rng, most, users=max(200, most // 150), distinct_times=True)
+    events = [event for event in events if event["type"] != "delete_user" or rng.random() < 0.1]
+    failures = []
+    producer = deployment.producer(**{"linger.ms": 1, "on_delivery": lambda error, _: error and failures.append(error)})
+
+    def send():
+        began = time.monotonic()
+        for event in events:
+            if done.wait(began + len(sent) / rate - time.monotonic()):
+                return
+            deployment.produce(producer, event, keyed=rng.random() < 0.9)
+            producer.poll(0)
+            sent.append(event)
+
+    thread = threading.Thread(target=send)
+    thread.start()
+    try:
+        yield sent
+    finally:
+        done.set()
+        thread.join()
+        assert (producer.flush(120), failures) == (0, [])
+    assert len(sent) < len(events), "the load ended before the faults did"
+
+
+def inflict(fault, deployment, workers, rng):
+    name = rng.choice(sorted(workers))
+    if fault in ("kill", "wipe"):
+        workers[name].kill()
+        if fault == "wipe":
+            shutil.rmtree(workers[name].folder, ignore_errors=True)
+        workers[name] = deployment.start(name)
+    elif fault == "freeze":
+        workers[name].process.send_signal(signal.SIGSTOP)
+        time.sleep(SESSION_TIMEOUT + rng.uniform(1, 5))
+        workers[name].process.send_signal(signal.SIGCONT)
+    elif fault == "broker":
+        for worker in workers.values():
+            worker.ready()  # One that finds no broker when it starts says so and exits.
+        deployment.broker.stop()
+        deployment.broker.start()
+    elif len(workers) == 3:
+        workers.pop(name).ready().stop()
+    else:
+        name = min({"a", "b", "c"} - workers.keys())
+        workers[name] = deployment.start(name)
+
+
+def test_random_faults_under_load(start_broker, tmp_path):
+    count, seed = int(os.environ.get("FAULTS", 5)), int(os.environ.get("FAULT_SEED", 0))
+    rng = random.Random(seed)
+    faults = rng.sample(FAULTS * -(-count // len(FAULTS)), count)
+    with Deployment(start_broker(), tmp_path) as deployment:
+        workers = {name: deployment.start(name).ready() for name in "ab"}
+        with load(deployment, seed, rate=200, most=8000 * count) as sent:
+            for fault in faults:
+                # Mostly on a deployment at work, and sometimes in the middle of its recovery from the last fault.
+                if rng.random() < 0.7:
+                    for worker in workers.values():
+                        worker.ready()
+                time.sleep(rng.uniform(0.2, 2))
+                assert all(worker.process.poll() is None for worker in workers.values())
+                inflict(fault, deployment, workers, rng)
+        for worker in workers.values():
+            worker.ready()
+        deployment.assert_exact(sent)
+        for worker in workers.values():
+            worker.stop()
+            assert_same_facts(tagtide("export", "--state", worker.folder).stdout, History(sent))
+        print(f"{count} faults, {len(sent)} events")
+
+
+def freeze_one_until_the_other_has_gone_on(deployment, prelude):
+    first, second = (deployment.start(name, prelude=prelude).ready() for name in "ab")
+    eventually(lambda: first.metric("tagtide_partitions") == second.metric("tagtide_partitions") == 2)
+    with load(deployment, 0, rate=1500, most=120_000) as sent:
+        time.sleep(2)
+        first.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: second.metric("tagtide_partitions") == 4)
+        time.sleep(1)
+    time.sleep(1)
+    first.process.send_signal(signal.SIGCONT)
+    eventually(lambda: first.metric("tagtide_partitions") == second.metric("tagtide_partitions") == 2)
+    return sent
+
+
+def test_a_worker_that_wakes_up_overwrites_nothing(deployment):
+    deployment.assert_exact(freeze_one_until_the_other_has_gone_on(deployment, prelude=None))
+
+
+def test_without_fencing_it_does(broker, tmp_path):
+    # The damage needs the worker to be frozen between a fetch and its commit, which is usual but not certain.
+    for attempt in range(5):
+        (tmp_path / str(attempt)).mkdir()
+        with Deployment(broker, tmp_path / str(attempt)) as deployment:
+            sent = freeze_one_until_the_other_has_gone_on(deployment, WITHOUT_FENCING)
+            deployment.drain()
+            try:
+                assert_same_facts(deployment.run("export").stdout, History(sent))
+            except AssertionError:
+                return
+    pytest.fail("the check passed every time without fencing")
+
+
+def test_without_the_checkpoint_redelivered_events_count_twice(deployment):
+    events = random_events(random.Random(0), 1000, users=100)
+    worker = deployment.start()
+    deployment.send(events)
+    deployment.assert_exact(events)
+    worker.stop()
+    deployment.start(prelude=WITHOUT_THE_CHECKPOINT).ready()
+    eventually(lambda: deployment.workers[-1].metric("tagtide_events_total") > 0)
+    with pytest.raises(AssertionError, match="counts"):
+        deployment.assert_exact(events)
+
+
+def test_a_broker_that_stays_away_ends_the_worker_with_the_cause(start_broker, tmp_path):
+    with Deployment(start_broker(), tmp_path, {"kafka.give_up_after": "1s"}) as deployment:
+        worker = deployment.start().ready()
+        deployment.broker.stop()
+        assert "tagtide: gave up" in worker.refusal()
