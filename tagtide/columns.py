@@ -14,8 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagtide import events as ev
+from tagtide.text import normalise
 
 DIGEST_SIZE = 16
+KEYWORD_UNIT = 10**6  # Weights are whole millionths, so that they add up alike in any order.
+MAX_KEYWORD_WEIGHT = 10**6  # In one event.
 _TYPES = list(ev.EVENT_TYPES.values())
 _CODES = {kind: code for code, kind in enumerate(_TYPES)}
 pack_names = msgspec.msgpack.Encoder().encode
@@ -32,6 +35,7 @@ class Group(NamedTuple):
     tags: Sequence[str] = ()  # Distinct, as typed.
     mentions: NDArray[np.intp] = np.zeros(0, np.intp)  # Each naming of a tag, as an index into `tags`,
     mentioners: NDArray[np.intp] = np.zeros(0, np.intp)  # and the position of its event.
+    weights: NDArray[np.int64] = np.zeros(0, np.int64)  # Of each naming of a keyword.
 
 
 class Columns(NamedTuple):
@@ -71,14 +75,30 @@ def _group(kind: type[ev.Event], positions: NDArray[np.intp], events: list[Any])
         counts, totals = (_numbers(list(map(attrgetter(field), events))) for field in ("count", "total"))
         group = group._replace(counts=counts, totals=totals)
     if issubclass(kind, ev.Tags | ev.TagChange | ev.Dismissal):
-        lists = [event.tags if kind is ev.Tags else [event.tag or ""] for event in events]
-        firsts: dict[str, int] = {}
-        mentions = np.fromiter(map(firsts.setdefault, chain.from_iterable(lists), count()), np.intp)
-        # So far each mention holds the place of its tag's first mention.
-        mentions = (np.cumsum(mentions == np.arange(len(mentions))) - 1)[mentions]
-        mentioners = np.repeat(positions, list(map(len, lists)))
-        group = group._replace(tags=list(firsts), mentions=mentions, mentioners=mentioners)
-    return group
+        group = _with_tags(group, [event.tags if kind is ev.Tags else [event.tag or ""] for event in events])
+    return _with_posts(group, events) if kind is ev.Post else group
+
+
+def _with_tags(group: Group, lists: list[Any]) -> Group:
+    firsts: dict[str, int] = {}
+    mentions = np.fromiter(map(firsts.setdefault, chain.from_iterable(lists), count()), np.intp)
+    # So far each mention holds the place of its tag's first mention.
+    mentions = (np.cumsum(mentions == np.arange(len(mentions))) - 1)[mentions]
+    mentioners = np.repeat(group.positions, list(map(len, lists)))
+    return group._replace(tags=list(firsts), mentions=mentions, mentioners=mentioners)
+
+
+def _with_posts(group: Group, posts: list[ev.Post]) -> Group:
+    """A word in a list weighs 1. A negative count takes the keywords back."""
+    lists = [post.keywords or [] for post in posts]
+    counts = np.nan_to_num(_numbers([post.count for post in posts]), nan=1)
+    given = (words.values() if isinstance(words, dict) else [1] * len(words) for words in lists)
+    weights = np.fromiter(chain.from_iterable(given), np.float64).clip(-MAX_KEYWORD_WEIGHT, MAX_KEYWORD_WEIGHT)
+    weights *= np.repeat(np.where(counts < 0, -KEYWORD_UNIT, KEYWORD_UNIT), list(map(len, lists)))
+    group = _with_tags(group, lists)
+    # A sum has one spelling, whichever came first. NFKC can lengthen a word past what an export may hold.
+    words = [word if len(word) <= ev.MAX_TAG_LENGTH else "" for word in map(normalise, map(str, group.tags))]
+    return group._replace(tags=words, counts=counts, weights=np.rint(weights).astype(np.int64))
 
 
 def _numbers(values: list[Any]) -> NDArray[np.float64]:

@@ -25,6 +25,8 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
         yield from _reason_lines(user, place, reason)
     for drop in explanation.dropped:
         yield f"Dropped {drop.tag}: the same as {drop.same_as} ({drop.source})"
+    for facet in explanation.facets:
+        yield f"Inferred {facet.facet}: {facet.value} ({facet.confidence:.0%}), from {', '.join(facet.evidence)}"
 
 
 def _reason_lines(user: str, place: int, reason: Reason) -> Iterator[str]:
@@ -33,8 +35,12 @@ def _reason_lines(user: str, place: int, reason: Reason) -> Iterator[str]:
         "network": "from the network",
         "cooccurrence": f"goes with its parent {suggestion.parent}",
         "popular": "among the most-held tags",
+        "posts": "from their own posts",
     }[suggestion.source]
     yield f"{place:2}. {padded(suggestion.label, 24)} {suggestion.score:.6f}  {why}"
+    if reason.signals:
+        strongest = sorted(reason.signals.items(), key=lambda signal: -signal[1])[:4]
+        yield "      signals: " + ", ".join(f"{name.replace('_', ' ')} {value:.2g}" for name, value in strongest)
     for path in reason.paths:
         route = " → ".join([user, *path.through])
         yield f"      {path.score:.6f}  {route}, who holds {suggestion.parent or suggestion.tag}"

@@ -1,9 +1,10 @@
 """The engine: events in, lists out."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,21 +13,24 @@ from tagtide.columns import Columns, columns_of, stamp
 from tagtide.compiled import Array, Threads
 from tagtide.engine import explanation
 from tagtide.engine.ledger import Ledger
-from tagtide.engine.rendering import Rendered, render, rounded
+from tagtide.engine.rendering import Rendered, render, rounded, with_facets
 from tagtide.engine.scheduler import Filter, Scheduler
 from tagtide.errors import BadEventsError
 from tagtide.models.popular import Popular
 from tagtide.models.ranker import ENTRY, Scene
 from tagtide.models.redundancy import Sieves, Thesaurus
-from tagtide.output import Suggestion, TagList
+from tagtide.output import Facet, Suggestion, TagList
 from tagtide.resources.policy import TagPolicy
-from tagtide.resources.rankers import tag_ranker
+from tagtide.resources.rankers import profiler, tag_ranker
 from tagtide.resources.synonyms import synonym_sources
 from tagtide.settings import Settings, load_settings
 from tagtide.state.duplicates import RecentIds, find_duplicates
 from tagtide.state.graph import Graph
-from tagtide.state.ragged import ID, pieces
+from tagtide.state.ragged import ID, distinct, grown, pieces
 from tagtide.state.tables import Tables
+
+if TYPE_CHECKING:
+    from tagtide.models.forest import Forest
 
 EventLike = Mapping[str, Any] | ev.Event | str | bytes
 _USERS_AT_ONCE = 16_384
@@ -47,18 +51,42 @@ class Engine:
 
     def __init__(self, settings: Settings | Mapping[str, Any] | None = None) -> None:
         self.settings = settings = settings if isinstance(settings, Settings) else load_settings(settings)
-        threads = Threads(settings.cores)
-        self.tables = Tables()
-        self.graph = Graph(self.tables, settings, TagPolicy(settings.tags), threads)
+        self._threads = Threads(settings.cores)
+        self._open(Tables(), None)
+        self._open_thesaurus()
+
+    def _open(self, tables: Tables, forest: "Forest | None") -> None:
+        settings, threads = self.settings, self._threads
+        self.tables, self._forest = tables, forest
+        self.graph = Graph(tables, settings, TagPolicy(settings.tags), threads)
         self.scheduler = Scheduler(self._wanted)
         self.owns: Filter | None = None  # A worker refreshes only the users of its partitions.
-        self._thesaurus = Thesaurus(synonym_sources(settings.dedupe), self.tables.vocabulary.tags)
         self._sieves = Sieves(threads.size)
-        self._ranker = tag_ranker(settings, threads, self._sieves)
+        self.ranker = tag_ranker(settings, self.graph, threads, self._sieves, forest)
+        self.profiler = profiler(settings, tables.vocabulary.tags, threads)
         self._fallback = Popular(settings.tags.k, self._sieves) if settings.tags.fallback else None
-        self._ledger = Ledger(settings.tags.k, settings.publish.tolerance, self.tables.vocabulary)
+        extra = self.profiler.width if self.profiler else 0
+        self._ledger = Ledger(settings.tags.k, extra, settings.publish.tolerance, tables.vocabulary)
         self._recent_ids = RecentIds(settings.events.duplicate_window)
         self._version = 0
+
+    def _open_thesaurus(self) -> None:
+        self._thesaurus = Thesaurus(synonym_sources(self.settings.dedupe), self.tables.vocabulary.tags)
+        self._looked_up = np.zeros(0, bool)  # By tag. A word that is only in posts needs no synonyms.
+
+    def fork(self, settings: Settings, tables: Tables | None = None, forest: "Forest | None" = None) -> "Engine":
+        """An engine for an experiment: other settings, and maybe a model or other facts about the same users and tags.
+
+        It shares memory with this one, which must take no more events.
+        """
+        self.settle()
+        tables, fork = copy(tables or self.tables), copy(self)
+        tables.edges, tables.profiles = (table.fork(tables.users.count) for table in (tables.edges, tables.profiles))
+        fork.settings = settings
+        fork._open(tables, forest or self._forest)
+        if settings.dedupe != self.settings.dedupe:
+            fork._open_thesaurus()
+        return fork
 
     def apply(self, events: EventLike | Iterable[EventLike]) -> None:
         """Take events: dicts, event objects or JSON texts. Bad ones raise BadEventsError, after the rest are taken."""
@@ -68,13 +96,16 @@ class Engine:
         if rejects:
             raise BadEventsError(rejects)
 
-    def take(self, batches: Iterable[Columns]) -> None:
-        """Take batches of events that have been decoded, and so checked."""
+    def take(self, batches: Iterable[Columns], until: float | None = None) -> None:
+        """Take batches of events that have been decoded, and so checked. Those later than `until` are passed over."""
         tables, waiting, facts = self.tables, [], 0
         for batch in batches:
             tables.clock = stamp(batch.times, tables.clock)
             duplicates, ids = find_duplicates(batch, self._recent_ids.recall, self.settings.events.duplicate_window)
             self._recent_ids.remember(ids)
+            if until is not None:
+                tables.clock = min(tables.clock, until)
+                duplicates = [*duplicates, *np.flatnonzero(batch.times > until).tolist()]
             waiting.append(tables.read(batch, duplicates))
             facts += sum(len(stated.users) for stated in waiting[-1])
             # A fold reads all facts of each user whom it touches, so it pays to bring several for each.
@@ -86,8 +117,22 @@ class Engine:
 
     def tags(self, user: str | int) -> list[Suggestion]:
         """The user's list as of now."""
-        scene, users = self.settle(), np.array([self.tables.users.find(str(user))], ID)
-        return self._render(users, self._rank(scene, users, ~self.graph.absent[users])).records()[0].tags
+        return self.record(user).tags
+
+    def facets(self, user: str | int) -> list[Facet]:
+        """What profile inference makes of the user as of now. Nothing, unless `facets.file` is set."""
+        return self.record(user).facets
+
+    def record(self, user: str | int) -> TagList:
+        """The user's list and facets as of now."""
+        users = np.array([self.tables.users.find(str(user))], ID)
+        (record,) = self._render(users, self.rank(users)).records()
+        record.user = str(user)
+        return record
+
+    def rank(self, users: Array) -> Array:
+        """A row of `ENTRY` for each of these ids: k places for the list, and then any evidence for facets."""
+        return self._rank(self.settle(), users, ~self.graph.absent[users])
 
     def changes(self) -> list[TagList]:
         """The records that a worker would publish since the last call, sorted by user."""
@@ -106,13 +151,13 @@ class Engine:
         everyone = np.array(sorted(np.flatnonzero(self.graph.listed).tolist(), key=names.tolist().__getitem__), ID)
         for users in pieces(everyone, _USERS_AT_ONCE):
             lists = self._rank(scene, users, np.ones(len(users), bool))
-            filled = np.flatnonzero(lists["tag"][:, 0])
+            filled = np.flatnonzero(lists["tag"][:, 0] | lists["tag"][:, self.settings.tags.k :].any(axis=1))
             yield self._render(users[filled], lists.take(filled, axis=0))
 
     def explain(self, user: str | int) -> explanation.Explanation:
         """The user's list with the paths behind each tag, and the synonyms that were dropped from it."""
-        suggestions, radius = self.tags(user), self._ranker.radius
-        return explanation.explain(str(user), suggestions, self.graph, radius, self._sieves[0], self._thesaurus)
+        record, scene = self.record(user), self.settle()
+        return explanation.explain(record, self.graph, scene, self.ranker, self._sieves[0], self._thesaurus)
 
     def related(self, tag: str | int, limit: int = 10) -> explanation.Related:
         """A tag's holders and idf, and the tags that may be suggested which go with it most."""
@@ -131,15 +176,19 @@ class Engine:
         Without `wait`, synonyms that are slow to find are left for a later call.
         """
         movement, statistics = self.graph.settle(), self.graph.statistics
-        self._thesaurus.add(self.tables.vocabulary.take_new_tags())
+        self._look_up(movement.named)
         drifted = self._thesaurus.collect(wait) or statistics.version != self._version
         self._version = statistics.version
         self._sieves.grow(len(statistics.idf), self._thesaurus.count)
         self._ledger.grow(self.tables.users.count)
         scene = Scene(self.graph.network, self._thesaurus.rows.view, statistics.population, statistics.version)
-        if self._ranker.notice(scene, movement) or drifted:
+        if self.ranker.notice(scene, movement) or drifted:
             self.scheduler.drift()
-        self.scheduler.notice(scene.network, movement, self._ranker.radius, self.tables.users.count)
+        radius = self.ranker.radius
+        if self.profiler:
+            self.profiler.notice(scene, movement)
+            radius = max(radius, self.profiler.radius)
+        self.scheduler.notice(scene.network, movement, radius, self.tables.users.count)
         return scene
 
     def refresh(self, limit: int, may_sweep: bool) -> Rendered:
@@ -150,7 +199,7 @@ class Engine:
         """Take these records, of distinct users, as already published."""
         users = self.tables.users.ids(record.user for record in records)
         self._ledger.grow(self.tables.users.count)
-        self._ledger.restore(users, records)
+        self._ledger.restore(users, records, self.profiler.entries_of(records) if self.profiler else None)
 
     def forget_published(self, users: Array) -> None:
         self._ledger.grow(self.tables.users.count)
@@ -170,9 +219,18 @@ class Engine:
             used[vocabulary.variants.take(keep).data] = True
         gone = vocabulary.keep_only(used)
         self.graph.statistics.forget(gone)
-        self._thesaurus.forget(gone, texts[gone].tolist())
+        known = gone[self._looked_up[gone]]
+        self._looked_up[gone] = False
+        self._thesaurus.forget(known, texts[known].tolist())
         self._ledger.forget_unused()
         return len(gone)
+
+    def _look_up(self, named: Array) -> None:
+        self.tables.vocabulary.take_new_tags()
+        self._looked_up = grown(self._looked_up, self.tables.vocabulary.tags.count)
+        new = distinct(named[~self._looked_up[named]]) if len(named) else named
+        self._looked_up[new] = True
+        self._thesaurus.add(new)
 
     def _wanted(self, users: Array) -> Array:
         wanted = self.graph.listed[users] | self._ledger.has_list(users)
@@ -187,15 +245,19 @@ class Engine:
         return self._render(users[changed], lists.take(changed, axis=0))
 
     def _render(self, users: Array, lists: Array) -> Rendered:
-        return render(users, lists, self.graph)
+        if not self.profiler:
+            return render(users, lists, self.graph)
+        k = self.settings.tags.k
+        lists["score"] = rounded(lists["score"])
+        return with_facets(render(users, lists[:, :k].copy(), self.graph), self.profiler.facets_of(lists[:, k:]))
 
     def _rank(self, scene: Scene, users: Array, entitled: Array) -> Array:
         lists = np.zeros((len(users), self.settings.tags.k), ENTRY)
-        for ranker in (self._ranker, self._fallback):
+        for ranker in (self.ranker, self._fallback):
             empty = np.flatnonzero(entitled & (lists["tag"][:, 0] == 0))
             if ranker is not None and len(empty):
                 lists.view(np.uint8)[empty] = ranker.rank(scene, users[empty]).view(np.uint8)
-        return lists
+        return np.hstack([lists, self.profiler.infer(scene, users)]) if self.profiler else lists
 
 
 def _as_json(event: EventLike) -> bytes:

@@ -4,10 +4,10 @@ import msgspec
 
 from tagtide.models.expansion import top_companions
 from tagtide.models.paths import strongest_routes
-from tagtide.models.ranker import Scene
+from tagtide.models.ranker import Ranker, Scene
 from tagtide.models.redundancy import Sieve, Thesaurus
 from tagtide.models.selection import room_for
-from tagtide.output import Suggestion
+from tagtide.output import Facet, Suggestion, TagList
 from tagtide.state.graph import Graph
 from tagtide.state.names import NOBODY
 from tagtide.text import normalise
@@ -23,6 +23,7 @@ class Path(msgspec.Struct):
 class Reason(msgspec.Struct):
     suggestion: Suggestion
     paths: list[Path]  # The strongest that reach the tag or, for an expansion, its parent.
+    signals: dict[str, float] = {}  # What the learned ranker saw, by the names in docs/rankers.md.
 
 
 class Dropped(msgspec.Struct):
@@ -39,6 +40,7 @@ class Explanation(msgspec.Struct):
     dismissed: list[str] = []
     reasons: list[Reason] = []
     dropped: list[Dropped] = []
+    facets: list[Facet] = []
 
 
 class Companion(msgspec.Struct):
@@ -56,15 +58,16 @@ class Related(msgspec.Struct):
 
 
 def explain(
-    name: str, suggestions: list[Suggestion], graph: Graph, radius: int, sieve: Sieve, thesaurus: Thesaurus
+    record: TagList, graph: Graph, scene: Scene, ranker: Ranker, sieve: Sieve, thesaurus: Thesaurus
 ) -> Explanation:
     """Explain a list that has just been ranked with `sieve`."""
     users, tags, network = graph.tables.users, graph.tables.vocabulary.tags, graph.network
-    user = users.find(name)
+    name, suggestions, user = record.user, record.tags, users.find(record.user)
     if graph.absent[user]:
         return Explanation(name, known=True, absent=True)
     reached = [tags[suggestion.parent or suggestion.tag] for suggestion in suggestions]
-    routes = strongest_routes(network, user, radius, list(dict.fromkeys(reached)), _PATHS_SHOWN)
+    routes = strongest_routes(network, user, ranker.radius, list(dict.fromkeys(reached)), _PATHS_SHOWN)
+    signals = ranker.signals(scene, user) if hasattr(ranker, "signals") else {}
     return Explanation(
         name,
         known=user != NOBODY,
@@ -72,13 +75,18 @@ def explain(
         own_tags=sorted(tags.texts[network.tags.at(user)]),
         dismissed=sorted(tags.texts[network.dismissed.at(user)]),
         reasons=[
-            Reason(suggestion, [Path(users.texts[route.users].tolist(), route.score) for route in routes[tag]])
+            Reason(
+                suggestion,
+                [Path(users.texts[route.users].tolist(), route.score) for route in routes[tag]],
+                signals.get(tags[suggestion.tag], {}),
+            )
             for suggestion, tag in zip(suggestions, reached, strict=True)
         ],
         dropped=[
             Dropped(tags.texts[tag], tags.texts[other], thesaurus.source_of(sense))
             for tag, other, sense in sieve.dropped[: sieve.turn[1]].tolist()
         ],
+        facets=record.facets,
     )
 
 

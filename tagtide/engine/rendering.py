@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from tagtide.compiled import Array, copy_memory, kernel
-from tagtide.models.ranker import FROM_NETWORK, FROM_POPULARITY
-from tagtide.output import TagList
+from tagtide.models.ranker import FROM_NETWORK
+from tagtide.output import Facet, TagList
 from tagtide.state.graph import Graph
 from tagtide.state.ragged import ID, Ragged, packed, row
 
@@ -21,11 +21,12 @@ _PHRASES = [
     b',"score":',
     b',"source":"network"',
     b',"source":"popular"',
+    b',"source":"posts"',
     b',"source":"cooccurrence","parent":',
     b"}",
     b"]}\n",
 ]
-_USER, _TAGS, _FIRST_TAG, _NEXT_TAG, _LABEL, _SCORE, _NETWORK, _POPULAR, _PARENT, _END_TAG, _END = range(len(_PHRASES))
+_USER, _TAGS, _FIRST_TAG, _NEXT_TAG, _LABEL, _SCORE, _NETWORK, _POPULAR, _POSTS, _PARENT, _END_TAG, _END = range(12)
 _ROOM_FOR_PHRASES = 100  # In one entry, with its score.
 _quote_lines = msgspec.json.Encoder().encode_lines
 _decode_lines = msgspec.json.Decoder(TagList).decode_lines
@@ -35,7 +36,7 @@ class Rendered(NamedTuple):
     """Records as JSON Lines."""
 
     users: Array
-    filled: Array  # Which of the lists are not empty.
+    filled: Array  # Which of the records have tags or facets.
     text: bytes
 
     def records(self) -> list[TagList]:
@@ -72,6 +73,15 @@ def render(users: Array, lists: Array, graph: Graph) -> Rendered:
     return Rendered(users, lists["tag"][:, 0] != 0, out[:size].tobytes())
 
 
+def with_facets(rendered: Rendered, facets: list[list[Facet]]) -> Rendered:
+    """The records, each with its user's facets, if any."""
+    lines = [
+        b'%b,"facets":%b}\n' % (line[:-2], msgspec.json.encode(found)) if found else line
+        for line, found in zip(rendered.text.splitlines(keepends=True), facets, strict=True)
+    ]
+    return Rendered(rendered.users, rendered.filled | np.array(list(map(bool, facets)), bool), b"".join(lines))
+
+
 @kernel
 def _room_for_tags(words: _Words, lists: Array) -> int:
     room = 0
@@ -96,7 +106,7 @@ def _write_records(words: _Words, names: Ragged, lists: Array, out: Array) -> in
             at = _write(out, at, row(phrases, _LABEL), row(words.spellings, words.labels[tag]))
             at = _write(out, at, row(phrases, _SCORE), out[:0])
             at = _write_number(out, at, lists[position, place]["score"])
-            source = _NETWORK if origin == FROM_NETWORK else _POPULAR if origin == FROM_POPULARITY else _PARENT
+            source = _PARENT if origin > 0 else _NETWORK + FROM_NETWORK - origin
             at = _write(out, at, row(phrases, source), row(words.tags, origin) if origin > 0 else out[:0])
             at = _write(out, at, row(phrases, _END_TAG), out[:0])
         at = _write(out, at, row(phrases, _END), out[:0])

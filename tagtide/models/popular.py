@@ -10,35 +10,44 @@ from tagtide.state.graph import Movement
 from tagtide.state.ragged import ID
 
 
+class Leaders:
+    """The most-held tags that may be suggested, in order, as far as anyone has needed them."""
+
+    def __init__(self) -> None:
+        self._version = 0
+        self._candidates = self._chosen = room_for(0)
+
+    def top(self, scene: Scene, limit: int) -> Scored:
+        if scene.version != self._version:
+            tags = np.flatnonzero(scene.network.idf).astype(ID)
+            self._candidates = Scored(tags, scene.network.holders[tags] / max(1, scene.population))
+            self._version, self._chosen = scene.version, room_for(0)
+        count = len(self._candidates.tags)
+        if len(self._chosen.tags) < min(limit, count):
+            self._chosen = room_for(min(limit, count))
+            select(scene.network.text, self._candidates, count, self._chosen, min(limit, count))
+        return Scored(self._chosen.tags[:limit], self._chosen.scores[:limit])
+
+
 class Popular:
     radius = 0
 
     def __init__(self, k: int, sieves: Sieves) -> None:
         self._k = k
         self._sieves = sieves
-        self._version = 0
-        self._candidates = self._leaders = room_for(0)
+        self._leaders = Leaders()
 
     def notice(self, scene: Scene, movement: Movement) -> bool:
         return False
 
     def rank(self, scene: Scene, users: Array) -> Array:
-        if scene.version != self._version:
-            tags = np.flatnonzero(scene.network.idf).astype(ID)
-            self._candidates = Scored(tags, scene.network.holders[tags] / max(1, scene.population))
-            self._version = scene.version
-            self._choose_leaders(scene, 4 * self._k)
+        limit = 4 * self._k
         while True:
-            lists = np.zeros((len(users), self._k), ENTRY)
-            _fill(scene, users, self._leaders, self._sieves[0], lists)
-            if lists["tag"][:, -1].all() or len(self._leaders.tags) == len(self._candidates.tags):
+            lists, leaders = np.zeros((len(users), self._k), ENTRY), self._leaders.top(scene, limit)
+            _fill(scene, users, leaders, self._sieves[0], lists)
+            if lists["tag"][:, -1].all() or len(leaders.tags) < limit:
                 return lists
-            self._choose_leaders(scene, 4 * len(self._leaders.tags))
-
-    def _choose_leaders(self, scene: Scene, limit: int) -> None:
-        count = len(self._candidates.tags)
-        self._leaders = room_for(min(limit, count))
-        select(scene.network.text, self._candidates, count, self._leaders, min(limit, count))
+            limit *= 4
 
 
 @kernel

@@ -96,7 +96,7 @@ def add_tags(tags: Ragged, user: int, influence: float, vector: Accumulator, siz
     """Add influence · T[user] to a vector that has `size` tags. Returns its new size."""
     held = row(tags, user)
     for tag in held[: len(held) if influence > 0 else 0]:
-        size = _add(vector, size, np.uint32(tag), influence / len(held))
+        size = add(vector, size, np.uint32(tag), influence / len(held))
     return size
 
 
@@ -118,12 +118,12 @@ def _add_two_hops(network: Network, cache: Ragged, user: int, influence: float, 
         share = influence * shares[index]
         if share > 0:
             for entry in row(cache, followees[index]):
-                size = _add(vector, size, entry["tag"], share * entry["weight"])
+                size = add(vector, size, entry["tag"], share * entry["weight"])
     return size
 
 
 @kernel
-def _add(vector: Accumulator, size: int, tag: np.uint32, amount: float) -> int:
+def add(vector: Accumulator, size: int, tag: np.uint32, amount: float) -> int:
     # The tag is always written and only sometimes kept: a branch here would be mispredicted half the time.
     before = vector.sums[tag]
     vector.touched[np.uint64(size)] = tag

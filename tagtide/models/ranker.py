@@ -8,10 +8,13 @@ from tagtide.compiled import Array
 from tagtide.models.redundancy import Senses
 from tagtide.state.graph import Movement, Network
 
-# A place in a list. Its tag is 0 where the list is shorter. Its origin is a parent tag, or one of the two below.
+# A place in a list. Its tag is 0 where the list is shorter. Its origin is a parent tag, or one of those below.
 ENTRY = np.dtype([("tag", np.int32), ("origin", np.int32), ("score", np.float64)])
 FROM_NETWORK = 0
 FROM_POPULARITY = -1
+FROM_POSTS = -2
+UNKNOWN = -3  # No ranker gives it.
+FIRST_VALUE = -4  # From here down: the values of facets, whose evidence takes places after the list's.
 
 
 class Scene(NamedTuple):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import msgspec
-from msgspec.structs import fields
+from msgspec.structs import fields, replace
 
 from tagtide.errors import UsageError
 from tagtide.settings import ranking, service
@@ -23,6 +23,7 @@ class Settings(Section, frozen=True):
     tags: ranking.TagSettings = ranking.TagSettings()
     weights: ranking.WeightSettings = ranking.WeightSettings()
     dedupe: DedupeSettings = DedupeSettings()
+    facets: ranking.FacetSettings = ranking.FacetSettings()
     events: service.EventSettings = service.EventSettings()
     publish: service.PublishSettings = service.PublishSettings()
     privacy: service.PrivacySettings = service.PrivacySettings()
@@ -37,9 +38,21 @@ class Settings(Section, frozen=True):
         """How many cores to use."""
         return self.threads or (len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1)
 
+    def changed(self, values: Mapping[str, Any]) -> "Settings":
+        """A copy with other values, unchecked, for some keys of sections.
+
+        >>> Settings().changed({"tags.k": 3}).tags.k
+        3
+        """
+        settings = self
+        for key, value in values.items():
+            section, name = key.split(".")
+            settings = replace(settings, **{section: replace(getattr(settings, section), **{name: value})})
+        return settings
+
     def digest(self) -> str:
         """A short hash of the settings that decide the lists."""
-        chosen = msgspec.json.encode([self.tags, self.weights, self.dedupe], enc_hook=str)
+        chosen = msgspec.json.encode([self.tags, self.weights, self.dedupe, self.facets], enc_hook=str)
         return hashlib.sha256(chosen).hexdigest()[:12]
 
 

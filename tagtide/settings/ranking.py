@@ -8,10 +8,12 @@ from msgspec import Meta
 from tagtide.settings.section import Section
 
 Weight = Annotated[float, Meta(ge=0, le=1e9)]
+RankerName = Literal["ltpa", "learned", "freq", "tfidf", "cf", "tweet", "popular"]
 
 
 class TagSettings(Section, frozen=True):
-    ranker: Literal["ltpa"] = "ltpa"
+    ranker: RankerName = "ltpa"
+    model: Path | None = None  # Of the learned ranker.
     k: Annotated[int, Meta(ge=1, le=200)] = 10
     radius: Annotated[int, Meta(ge=1, le=3)] = 2
     expansions: Annotated[int, Meta(ge=0, le=50)] = 1
@@ -21,6 +23,10 @@ class TagSettings(Section, frozen=True):
     allow: Path | None = None
     skip_sensitive: bool = True
     fallback: bool = True
+
+
+class FacetSettings(Section, frozen=True):
+    file: Path | None = None  # Profile inference is off without it.
 
 
 class WeightSettings(Section, frozen=True):

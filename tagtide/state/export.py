@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tagtide.columns import KEYWORD_UNIT, MAX_KEYWORD_WEIGHT
 from tagtide.compiled import Array
 from tagtide.events import MAX_COUNT
 from tagtide.state.facts import Kind
@@ -64,13 +65,24 @@ def _events(user: str, kind: Kind, key: str, ts: float, value: int) -> Iterator[
         named = {"tag" if kind >= Kind.TAG else "target": key} if key else {}
         yield event(_SWITCHES[kind][value], **named)
     elif kind <= Kind.COMMENTS:
-        while value:
-            count = max(-MAX_COUNT, min(MAX_COUNT, value))
+        for count in _instalments(value, MAX_COUNT):
             yield event(_INTERACTIONS[kind - Kind.RETWEETS], target=key, count=count)
-            value -= count
     elif kind <= Kind.COMMENT_TOTAL:
         yield event(_INTERACTIONS[kind - Kind.RETWEET_TOTAL], target=key, total=value)
     elif kind == Kind.ALL_TAGS:
         yield event("tags", tags=[])
+    elif kind == Kind.POSTS:
+        for count in _instalments(value, MAX_COUNT):
+            yield event("post", count=count)
+    elif kind == Kind.KEYWORD:
+        for weight in _instalments(value, MAX_KEYWORD_WEIGHT * KEYWORD_UNIT):
+            yield event("post", keywords={key: weight / KEYWORD_UNIT}, count=0)
     else:
         yield event("delete_user" if kind == Kind.DELETED else "profile")
+
+
+def _instalments(total: int, largest: int) -> Iterator[int]:
+    """A sum in parts that an event can carry."""
+    while total:
+        yield (part := max(-largest, min(largest, total)))
+        total -= part

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide import events as ev
-from tagtide.columns import Columns
+from tagtide.columns import Columns, Group
 from tagtide.compiled import Array
 from tagtide.state.names import NOBODY
 from tagtide.state.ragged import ID
@@ -21,13 +21,13 @@ FACT = np.dtype([("kind", "u1"), ("key", "<i4"), ("ts", "<f8"), ("value", "<i8")
 
 
 class Kind(IntEnum):
-    """The numbers are part of the stored format. A value is 1 or 0, for true or false, unless noted."""
+    """The numbers are part of the stored format. Unless noted, a value is 1 or 0, and the newest counts."""
 
     BLANK = 0  # A free place.
     FOLLOW = 1
     BLOCK = 2
     DISMISSED_ACCOUNT = 3
-    RETWEETS = 4  # These three count one UTC day each, which `ts` names. They add up; all others are replaced.
+    RETWEETS = 4  # These three count one UTC day each, which `ts` names. They add up.
     MENTIONS = 5
     COMMENTS = 6
     RETWEET_TOTAL = 7  # These three hold a backfilled count.
@@ -39,6 +39,8 @@ class Kind(IntEnum):
     HIDDEN = 19
     DELETED = 20
     KNOWN = 21  # The user exists, and gets a list even with no tag and no follow.
+    POSTS = 22  # How many. These two are undated, and add up.
+    KEYWORD = 23  # Its weight in the user's posts, in millionths.
 
 
 class Facts(NamedTuple):
@@ -103,6 +105,8 @@ def facts_of(batch: Columns, dropped: list[int], users: Users, vocabulary: Vocab
             keys = vocabulary.spelling_ids(group.tags)[group.mentions]
             chosen = vocabulary.tag_of[keys] != NOBODY
             profiles += _parts(_TAG_FACTS[kind], group.mentioners[chosen], keys[chosen], batch.times)
+        if kind is ev.Post:
+            profiles += _post_parts(group, vocabulary, batch.times)
     return _in_order(edges, actors), _in_order(profiles, actors)
 
 
@@ -115,9 +119,18 @@ def _parts(stated: list[tuple[Kind, int]], positions: Array, keys: Array | int, 
     for kind, value in stated:
         rows = np.empty(len(positions), FACT)
         rows["kind"], rows["key"], rows["value"] = kind, keys, value
-        rows["ts"] = 0 if kind in (Kind.DELETED, Kind.KNOWN) else times[positions]
+        rows["ts"] = 0 if kind in (Kind.DELETED, Kind.KNOWN, Kind.POSTS, Kind.KEYWORD) else times[positions]
         parts.append(_Part(positions, rows))
     return parts
+
+
+def _post_parts(group: Group, vocabulary: Vocabulary, times: Array) -> list[_Part]:
+    keys = vocabulary.spelling_ids(group.tags)[group.mentions]
+    chosen = vocabulary.tag_of[keys] != NOBODY
+    (posts,) = _parts([(Kind.POSTS, 1)], group.positions, NOBODY, times)
+    (keywords,) = _parts([(Kind.KEYWORD, 1)], group.mentioners[chosen], keys[chosen], times)
+    posts.rows["value"], keywords.rows["value"] = group.counts, group.weights[chosen]
+    return [posts, keywords]
 
 
 def _fill_counts(rows: Array, counts: Array, totals: Array) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagtide.compiled import Array, kernel
+from tagtide.compiled import Array, inlined, kernel
 from tagtide.state.facts import FACT, Facts, Kind
 from tagtide.state.ragged import ID, Ragged, Rows, blank, distinct, grouped, row
 
@@ -35,6 +35,7 @@ class FactTable:
     def __init__(self) -> None:
         self.rows = Rows(FACT)
         self._touched: list[Array] = []
+        self._posted: list[Array] = []
 
     def fold(self, new: Facts, identity: Array) -> Pages:
         """The pages that `new` would change. The table itself stays as it is until they are written.
@@ -58,20 +59,41 @@ class FactTable:
         if len(pages.users):
             users, ends = grouped(pages.users, pages.numbers * PAGE + pages.rows.size)
             self.rows.reserve(users, np.maximum.reduceat(ends.data, ends.start))
+            if pages.rows.data["kind"].max(initial=0) >= Kind.POSTS:
+                # Posts are the commonest events, and most readers need not look at their users again.
+                telling = np.empty(len(pages.users), bool)
+                _mark_telling(self.rows.view, pages, telling)
+                _note(self._posted, users)
+                users = pages.users[telling]
             _write_pages(self.rows.view, pages)
-            self._touched.append(users)
-            if len(self._touched) > 64:
-                self._touched = [distinct(*self._touched)]
+            _note(self._touched, users)
 
     def take_touched(self) -> Array:
-        """The users whose facts have been written since the last call."""
+        """The users whose facts have been written since the last call, but for some who only posted."""
         touched, self._touched = self._touched, []
         return distinct(np.zeros(0, ID), *touched)
+
+    def take_posted(self) -> Array:
+        """The rest of them, and maybe some of the same."""
+        posted, self._posted = self._posted, []
+        return distinct(*posted) if posted else np.zeros(0, ID)
+
+    def fork(self, users: int) -> "FactTable":
+        """The same facts, for another reader to whom all are new. Neither table may be written afterwards."""
+        table = FactTable()
+        table.rows, table._touched = self.rows, [np.arange(1, users, dtype=ID)]
+        return table
 
     def keys(self, users: Array, kind: Kind) -> Ragged:
         """For each user, the keys of the facts of this kind that are true."""
         keys = blank(self.rows.size[users], ID)
         return keys._replace(data=keys.data[: _true_keys(self.rows.view, users, kind.value, keys)])
+
+
+def _note(notes: list[Array], users: Array) -> None:
+    notes.append(users)
+    if len(notes) > 64:
+        notes[:] = [distinct(*notes)]
 
 
 def _room_for(sizes: Array) -> Pages:
@@ -104,10 +126,13 @@ def _fold_user(stored: Array, incoming: Array, identity: Array, desk: _Desk) -> 
     index = desk.cells[:cells]
     for cell in range(cells):
         index[cell] = -1
-    all_tags_at = -1.0
+    all_tags_at, named = -1.0, 0
+    for fact in incoming[: len(incoming) if size else 0]:
+        named |= _bit(fact, identity)
     for place in range(size):
         facts[place] = stored[place]
-        if stored[place]["kind"] != Kind.BLANK:
+        # Indexing is most of the work, and a user may have thousands of facts that nothing new is about.
+        if named & _bit(stored[place], identity) and stored[place]["kind"] != Kind.BLANK:
             index[_find(facts, index, identity, stored[place])] = place
         if stored[place]["kind"] == Kind.ALL_TAGS:
             all_tags_at = stored[place]["ts"]
@@ -170,9 +195,15 @@ def _subject(fact: np.void, identity: Array) -> int:
     return (day << 40) | (int(fact["kind"]) << 32) | int(key)
 
 
+@inlined
+def _bit(fact: np.void, identity: Array) -> int:
+    """One of 64 bits, the same for facts about the same thing."""
+    return int(1 << ((identity[fact["key"]] if len(identity) else fact["key"]) & 63))
+
+
 @kernel
 def _adds_up(kind: int) -> bool:
-    return Kind.RETWEETS <= kind <= Kind.COMMENTS
+    return Kind.RETWEETS <= kind <= Kind.COMMENTS or Kind.POSTS <= kind <= Kind.KEYWORD
 
 
 @kernel
@@ -220,6 +251,24 @@ def _used(facts: Array) -> int:
     while size > 0 and facts[size - 1]["kind"] == Kind.BLANK:
         size -= 1
     return size
+
+
+@kernel
+def _mark_telling(table: Ragged, pages: Pages, telling: Array) -> None:
+    """Which pages differ from the stored ones in more than posts."""
+    for position in range(len(pages.users)):
+        first = pages.numbers[position] * PAGE
+        old, new = row(table, pages.users[position])[first : first + PAGE], row(pages.rows, position)
+        telling[position] = False
+        for place in range(max(len(old), len(new))):
+            was, becomes = _telling_kind(old, place), _telling_kind(new, place)
+            if was != becomes or (was and not _same(old[place], new[place])):
+                telling[position] = True
+
+
+@kernel
+def _telling_kind(page: Array, place: int) -> int:
+    return 0 if place >= len(page) or Kind.POSTS <= page[place]["kind"] <= Kind.KEYWORD else int(page[place]["kind"])
 
 
 @kernel

@@ -37,6 +37,8 @@ class Movement(NamedTuple):
     rewired: Array  # Their followees or weights may have changed.
     retagged: Array  # Their tags changed, or one of them may now be suggested.
     shielded: Array  # Those of `rewired` and `retagged` for whom the cause is privacy: hiding, deletion or a block.
+    courted: Array  # They gained or lost a follower. With repeats.
+    named: Array  # Not users but tags: those that the acting users hold or have dismissed. With repeats.
 
 
 class Graph:
@@ -58,6 +60,7 @@ class Graph:
         self._weights = Weights(settings.weights)
         self._decays = settings.weights.half_life_days > 0
         self._day = 0
+        self._posts_count = settings.tags.ranker == "tweet"  # Posting earns a list, and changes it.
 
     @property
     def network(self) -> Network:
@@ -79,16 +82,18 @@ class Graph:
         """Bring the graph and the statistics up to date with the facts."""
         self._grow()
         profiled, linked = self.tables.profiles.take_touched(), self.tables.edges.take_touched()
-        toggled, retagged = self._read_profiles(profiled)
+        posted = self.tables.profiles.take_posted()
+        profiled = distinct(profiled, posted) if self._posts_count else profiled
+        toggled, retagged, named = self._read_profiles(profiled)
         barred = distinct(linked[:0], *map(self._read_blocks, pieces(linked)))
         cut_off = self.follows.backward.take(toggled).data, self._suspended.backward.take(toggled).data
         shielded = distinct(toggled, barred, *cut_off)
         rewired = distinct(linked, shielded, self._aged())
-        reached = distinct(profiled, rewired, *map(self._read_follows, pieces(rewired)))
-        relisted = self._recount(reached)
+        courted = np.concatenate([rewired[:0], *map(self._read_follows, pieces(rewired))])
+        relisted = self._recount(distinct(profiled, rewired, courted))
         revealed = self.statistics.settle(self._population)
         retagged = distinct(retagged, self.holds.backward.take(revealed).data)
-        return Movement(distinct(profiled, linked, relisted), rewired, retagged, shielded)
+        return Movement(distinct(profiled, linked, relisted), rewired, retagged, shielded, courted, named)
 
     def _grow(self) -> None:
         self.tables.grow()
@@ -103,16 +108,17 @@ class Graph:
             self.absent, self.listed = grown(self.absent, count), grown(self.listed, count)
             self._has_profile, self._counted = grown(self._has_profile, count), grown(self._counted, count)
 
-    def _read_profiles(self, users: Array) -> tuple[Array, Array]:
-        """Returns those who came or went, and those whose tags changed."""
+    def _read_profiles(self, users: Array) -> tuple[Array, Array, Array]:
+        """Returns those who came or went, those whose tags changed, and the tags that any of them name."""
         if not len(users):
-            return users, users
+            return users, users, users
         profiles, tag_of = self.tables.profiles, self.tables.vocabulary.tag_of
         absent = self.tables.deleted[users] | (profiles.keys(users, Kind.HIDDEN).size > 0)
         toggled = users[absent != self.absent[users]]
         self.absent[users] = absent
         facts = profiles.rows.take(users)
-        telling = ~np.isin(facts.data["kind"], [Kind.BLANK, Kind.HIDDEN])
+        silent = [Kind.BLANK, Kind.HIDDEN, *(() if self._posts_count else (Kind.POSTS, Kind.KEYWORD))]
+        telling = ~np.isin(facts.data["kind"], silent)
         self._has_profile[users] = False
         self._has_profile[np.repeat(users, facts.size)[telling]] = True
         dismissed = profiles.keys(users, Kind.DISMISSED_TAG)
@@ -124,7 +130,7 @@ class Graph:
         self._spellings.replace(users, held)
         self.holds.replace(users, held._replace(data=tag_of[held.data]))
         self.statistics.revise(before, self._spellings.take(retagged))
-        return toggled, retagged
+        return toggled, retagged, tag_of[np.concatenate([held.data, dismissed.data])]
 
     def _held_spellings(self, users: Array) -> Ragged:
         held, vocabulary = self.tables.profiles.keys(users, Kind.TAG), self.tables.vocabulary

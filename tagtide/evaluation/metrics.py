@@ -1,0 +1,74 @@
+"""Measures of ranked lists, one value for each list. `gains` has a row for each list: what each place earned."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from tagtide.compiled import Array
+
+_Z = 1.959964  # For 95%.
+
+
+class Estimate(msgspec.Struct):
+    """A mean over users, and its 95% confidence interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Wanted(NamedTuple):
+    """The right answers: pairs of a list's number and an item, each with its gain."""
+
+    lists: Array
+    items: Array
+    gains: Array
+
+    def earned(self, lists: Array, items: Array) -> Array:
+        """The gain of each item in its list, or 0. The two broadcast against each other."""
+        keys, asked = (self.lists.astype(np.int64) << 32) | self.items, (lists.astype(np.int64) << 32) | items
+        if not len(keys):
+            return np.zeros(asked.shape)
+        order = np.argsort(keys)
+        found = order[np.searchsorted(keys, asked, sorter=order).clip(max=len(keys) - 1)]
+        return np.where(keys[found] == asked, self.gains[found], 0.0)
+
+    def ideal(self, count: int, k: int) -> Array:
+        """Z of Eq. 3: for each of `count` lists, the DCG of its best possible k."""
+        order = np.lexsort((-self.gains, self.lists))
+        lists, gains = self.lists[order], self.gains[order]
+        places = np.arange(len(lists)) - np.searchsorted(lists, lists)
+        return np.bincount(lists, gains * (places < k) / np.log2(places + 2), count)
+
+
+def precision(gains: Array) -> Array:
+    """P@k. A list that is short counts its empty places as misses."""
+    return np.asarray((gains > 0).mean(axis=1))
+
+
+def average_precision(gains: Array) -> Array:
+    """AP@k by Eq. 2, which divides by the matches in the list, not by all right answers.
+
+    >>> average_precision(np.array([[0, 1, 0, 1], [0, 0, 0, 0]])).tolist()
+    [0.5, 0.0]
+    """
+    hits = gains > 0
+    return share((hits * hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)).sum(axis=1), hits.sum(axis=1))
+
+
+def ndcg(gains: Array, ideal: Array) -> Array:
+    """nDCG@k by Eq. 3."""
+    return share((gains / np.log2(np.arange(gains.shape[1]) + 2)).sum(axis=1), ideal)
+
+
+def share(parts: Array, wholes: Array) -> Array:
+    """parts / wholes, with 0 for 0 / 0."""
+    return np.asarray(parts / np.where(wholes > 0, wholes, 1))
+
+
+def estimate(values: Array, least: float = 0.0) -> Estimate:
+    """The normal interval, for values between `least` and 1. One value says nothing of its spread."""
+    mean = float(values.mean())
+    margin = _Z * float(values.std(ddof=1)) / len(values) ** 0.5 if len(values) > 1 else 2.0
+    return Estimate(mean, max(least, mean - margin), min(1.0, mean + margin))

@@ -1,0 +1,143 @@
+"""Short, cached summaries that the learned ranker's signals add up: of a user's followees, of their followers, and
+of a tag's companions. A digest keeps only its heaviest tags, which bounds the cost of reading it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tagtide.compiled import Array, Threads, inlined, kernel
+from tagtide.models.audience import Audiences
+from tagtide.models.listing import shortlist
+from tagtide.models.propagation import Accumulator, accumulator, add
+from tagtide.models.ranker import Scene
+from tagtide.models.selection import Scored, room_for
+from tagtide.state.graph import Graph, Movement, Network
+from tagtide.state.ragged import ID, Ragged, Rows, blank, distinct, grown, row, take
+
+ONE = 2.0**24  # Terms are cut to whole multiples of 1 / ONE, so that they add up alike in any order.
+LONGEST = 64
+_WEIGHT = np.dtype([("tag", np.uint32), ("weight", np.float32)])
+_FOLLOWEES, _FOLLOWERS, _COMPANIONS = range(3)
+
+
+class Views(NamedTuple):
+    followees: Ragged  # By user: Σ P[u,v] / √|tags(v)| over the followees who hold a tag.
+    followers: Ragged  # By user: the mean of 1 / √|tags(w)| over the audience.
+    companions: Ragged  # By tag: c(p,t) / n(p).
+    audience: Ragged  # By user: the sample of their followers.
+
+
+class _Scratch(NamedTuple):
+    vector: Accumulator
+    found: Scored
+    spare: Scored
+
+
+class Digests:
+    def __init__(self, graph: Graph, threads: Threads) -> None:
+        self._statistics, self._threads = graph.statistics, threads
+        self._audiences = Audiences(graph.tables.users)
+        self._rows = [Rows(_WEIGHT) for _ in range(3)]
+        self._fresh = [np.zeros(0, bool)] * 3
+        self._suggestible = np.zeros(0, bool)
+        self._version = 0
+        self._scratch: list[_Scratch] = []
+
+    def notice(self, scene: Scene, movement: Movement) -> None:
+        network, retagged = scene.network, movement.retagged
+        self._grow(len(network.tags.size), len(network.idf))
+        if scene.version != self._version:
+            tags = len(network.idf)
+            flipped = np.flatnonzero(self._suggestible[:tags] != (network.idf > 0))
+            self._suggestible[flipped] ^= True
+            retagged = distinct(retagged, take(network.held_by, flipped).data)
+            self._fresh[_COMPANIONS][np.flatnonzero(self._statistics.revised_in > self._version)] = False
+            self._fresh[_COMPANIONS][take(network.cooccurrence, flipped).data["tag"]] = False
+            self._version = scene.version
+        self._fresh[_FOLLOWEES][movement.rewired] = False
+        self._fresh[_FOLLOWEES][take(network.followers, retagged).data] = False
+        self._fresh[_FOLLOWERS][self._audiences.notice(network, movement)] = False
+        self._fresh[_FOLLOWERS][self._audiences.sampled.forward.take(retagged).data] = False
+
+    def prepare(self, network: Network, users: Array) -> Views:
+        """Compute the stale digests that these users' signals will read."""
+        audience = self._audiences.sampled.backward.view
+        near = np.concatenate([users, take(network.followees, users).data, take(audience, users).data])
+        self._compute(network, _FOLLOWEES, near)
+        self._compute(network, _FOLLOWERS, near)
+        nearby_tags = self._rows[_FOLLOWEES].take(users).data["tag"].astype(ID)
+        self._compute(network, _COMPANIONS, np.concatenate([take(network.tags, users).data, nearby_tags]))
+        return Views(self._rows[_FOLLOWEES].view, self._rows[_FOLLOWERS].view, self._rows[_COMPANIONS].view, audience)
+
+    def _grow(self, users: int, tags: int) -> None:
+        for kind, count in enumerate((users, users, tags)):
+            self._rows[kind].grow(count)
+            self._fresh[kind] = grown(self._fresh[kind], count)
+        if tags > len(self._suggestible):
+            self._suggestible = grown(self._suggestible, tags)
+            room = len(self._suggestible) + 1
+            self._scratch = [
+                _Scratch(accumulator(room), room_for(room), room_for(LONGEST)) for _ in range(self._threads.size)
+            ]
+
+    def _compute(self, network: Network, kind: int, owners: Array) -> None:
+        stale, audience = distinct(owners[~self._fresh[kind][owners]]), self._audiences.sampled.backward.view
+        self._fresh[kind][stale] = True
+
+        def compute(thread: int, piece: slice) -> tuple[Array, Ragged]:
+            rows = blank(np.full(len(stale[piece]), LONGEST), _WEIGHT)
+            _digest(network, audience, kind, stale[piece], self._scratch[thread], rows)
+            return stale[piece], rows
+
+        for piece, rows in self._threads.run(compute, len(stale), smallest=256):
+            self._rows[kind].replace(piece, rows)
+
+
+@inlined
+def steady(share: float) -> float:
+    """P[u,v] without the rounding noise that the order of events leaves. No simple fraction lies on a step."""
+    return float(np.floor(share * ONE + 1 / np.pi) / ONE)
+
+
+@kernel
+def _digest(network: Network, audience: Ragged, kind: int, owners: Array, scratch: _Scratch, out: Ragged) -> None:
+    for position in range(len(owners)):
+        if kind == _COMPANIONS:
+            count = _companions(network, owners[position], scratch.found)
+        else:
+            count = _neighbours(network, audience, kind, owners[position], scratch)
+        out.size[position] = shortlist(network.text, scratch.found, count, LONGEST // 2, LONGEST, scratch.spare)
+        entries = row(out, position)
+        for index in range(len(entries)):
+            entries[index]["tag"], entries[index]["weight"] = scratch.found.tags[index], scratch.found.scores[index]
+
+
+@kernel
+def _neighbours(network: Network, audience: Ragged, kind: int, user: int, scratch: _Scratch) -> int:
+    others, size, count = row(network.followees if kind == _FOLLOWEES else audience, user), 0, 0
+    for index in range(len(others)):
+        held = row(network.tags, others[index])
+        share = steady(row(network.shares, user)[index]) if kind == _FOLLOWEES else 1 / len(others)
+        term = np.ceil(share / np.sqrt(max(1, len(held))) * ONE)
+        for tag in held[: len(held) if term else 0]:
+            size = add(scratch.vector, size, np.uint32(tag), term)
+    for tag in scratch.vector.touched[:size]:
+        scratch.found.tags[count], scratch.found.scores[count] = tag, scratch.vector.sums[tag] / ONE
+        scratch.vector.sums[tag] = 0.0
+        count += network.idf[tag] > 0
+    return count
+
+
+@kernel
+def _companions(network: Network, tag: int, found: Scored) -> int:
+    """Whole bands of the tag's companions, until there are enough."""
+    count, floor = 0, 1
+    for pair in row(network.cooccurrence, tag):
+        if pair["count"] < floor:
+            break
+        found.tags[count], found.scores[count] = pair["tag"], pair["count"] / network.holders[tag]
+        count += network.idf[pair["tag"]] > 0
+        while count > LONGEST and 2 * floor <= pair["count"]:
+            floor *= 2
+    return count

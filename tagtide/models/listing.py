@@ -1,0 +1,57 @@
+"""From scored tags to a list, for the rankers that score all their candidates before Step 3."""
+
+import numpy as np
+
+from tagtide.compiled import Array, kernel
+from tagtide.models.ranker import Scene
+from tagtide.models.redundancy import Sieve, admit, begin
+from tagtide.models.selection import Scored, select
+from tagtide.state.ragged import Ragged
+
+
+@kernel
+def keep_best(scene: Scene, user: int, candidates: Scored, count: int, best: Scored, sieve: Sieve, out: Array) -> int:
+    """Write the tags and scores of the best candidates that pass the sieve. Returns how many. `best` is scratch."""
+    limit = len(out) + 2
+    while True:
+        size, kept = select(scene.network.text, candidates, count, best, limit), 0
+        begin(sieve, scene.network, scene.senses, user)
+        for index in range(size):
+            if kept < len(out) and admit(sieve, scene.senses, best.tags[index]):
+                out[kept]["tag"], out[kept]["score"] = best.tags[index], best.scores[index]
+                kept += 1
+        if kept == len(out) or size == count:
+            return kept
+        limit *= 2
+
+
+@kernel
+def shortlist(text: Ragged, candidates: Scored, count: int, least: int, most: int, spare: Scored) -> int:
+    """Keep, in no order, between `least` and `most` of the best candidates, whose scores are positive.
+
+    Far quicker than sorting them. Which are kept does not depend on the order in which they stand.
+    """
+    if count <= most:
+        return count
+    scores, low, high = candidates.scores[:count], 0.0, 0.0
+    for score in scores:
+        high = max(high, 2 * score)
+    for _ in range(12):
+        bar, above = np.sqrt(low * high) if low else high / 16, 0
+        for index in range(count):
+            above += scores[index] >= bar
+        if above < least:
+            high = bar
+            continue
+        low = bar
+        if above <= most:
+            break
+    size = 0
+    for index in range(count):
+        candidates.tags[size], scores[size] = candidates.tags[index], scores[index]
+        size += scores[index] >= low
+    if size > most:
+        size = select(text, candidates, size, spare, least)
+        for index in range(size):
+            candidates.tags[index], scores[index] = spare.tags[index], spare.scores[index]
+    return size
