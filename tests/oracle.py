@@ -65,6 +65,7 @@ class History:
         self.follows, self.blocks, self.hidden, self.deleted, self.known = set(), set(), set(), set(), set()
         self.counts, self.totals = Counter(), {}
         self.tags, self.dismissed = defaultdict(dict), defaultdict(set)
+        self.keywords, self.posts = defaultdict(Counter), Counter()  # Weights are in millionths.
         dated, first_seen = [], {}
         for event in events:
             ts = self.clock if event.get("ts") is None else seconds(event["ts"])
@@ -98,6 +99,12 @@ class History:
             self.totals[*pair, kind] = (ts // DAY if ts else None, event["total"])
         elif kind in KINDS:
             self.counts[*pair, kind, ts // DAY if ts else None] += event.get("count", 1)
+        elif kind == "post":
+            words, count = event.get("keywords") or [], event.get("count", 1)
+            self.posts[user] += count
+            for word, weight in words.items() if isinstance(words, dict) else [(word, 1) for word in words]:
+                if tag_of(word):
+                    self.keywords[user][tag_of(word)] += round(weight * 1e6) * (-1 if count < 0 else 1)
         elif kind == "tags":
             self.tags[user] = {tag_of(typed): (ts, shown(typed)) for typed in event["tags"] if tag_of(typed)}
         elif kind == "tag_add" and tag:
@@ -163,6 +170,9 @@ class Oracle:
         return Counter(other for user in self.holders[tag] for other in self.tags[user] if other != tag)
 
     def scores(self, user):
+        return {tag: total * self.idf[tag] for tag, total in self.propagated(user).items() if total * self.idf[tag] > 0}
+
+    def propagated(self, user):
         sums, layer = Counter(), {user: 1.0}
         for hop in range(self.settings["tags.radius"] + 1):
             onward = Counter()
@@ -173,7 +183,7 @@ class Oracle:
                 for x, weight in self.weights[v].items() if total else ():
                     onward[x] += influence * weight / total
             layer = onward
-        return {tag: total * self.idf[tag] for tag, total in sums.items() if total * self.idf[tag] > 0}
+        return +sums
 
     def expansions_of(self, seed):
         if seed not in self.expansions:
@@ -200,6 +210,34 @@ class Oracle:
     def list_of(self, user):
         if user in self.absent:
             return []
+        ranker = self.settings.get("tags.ranker", "ltpa")
+        own = self.by_ltpa(user) if ranker == "ltpa" else [] if ranker == "popular" else self.by_baseline(user, ranker)
+        if own or not (self.settings["tags.fallback"] or ranker == "popular"):
+            return own
+        return [self.entry(tag, self.popular[tag], "popular") for tag in self.sift(user, self.by_popularity)]
+
+    def by_baseline(self, user, ranker):
+        if ranker == "cf":
+            votes = defaultdict(dict)
+            for own in filter(self.idf.get, self.tags.get(user, ())):
+                for tag, count in self.together(own).items():
+                    votes[tag][own] = count / len(self.holders[own])
+            scores = {tag: sum(shares.values()) for tag, shares in votes.items() if self.idf[tag]}
+            return [
+                self.entry(t, scores[t], "cooccurrence", ranked(votes[t])[0]) for t in self.sift(user, ranked(scores))
+            ]
+        followed = Counter(tag for followee in self.weights.get(user, ()) for tag in self.tags.get(followee, ()))
+        counts = +self.history.keywords[user] if ranker == "tweet" else followed
+        scores = {tag: count / counts.total() for tag, count in counts.items() if self.idf.get(tag)}
+        if ranker == "tfidf":
+            scores = {tag: score * self.idf[tag] for tag, score in scores.items()}
+        by_count = sorted(scores, key=lambda tag: (-counts[tag], -len(self.holders[tag]), tag))
+        order = by_count if ranker == "freq" else ranked(scores)
+        return [
+            self.entry(tag, scores[tag], "posts" if ranker == "tweet" else "network") for tag in self.sift(user, order)
+        ]
+
+    def by_ltpa(self, user):
         k, s = self.settings["tags.k"], self.scores(user)
         order, count = ranked(s), 0
         while True:
@@ -212,14 +250,13 @@ class Oracle:
             kept = self.sift(user, ranked(scores))
             if len(kept) == k or count >= len(order):
                 break
-        if kept or not self.settings["tags.fallback"]:
-            return [
-                self.entry(t, scores[t], "cooccurrence" if t in parents else "network", parents.get(t)) for t in kept
-            ]
-        return [self.entry(tag, self.popular[tag], "popular") for tag in self.sift(user, self.by_popularity)]
+        return [self.entry(t, scores[t], "cooccurrence" if t in parents else "network", parents.get(t)) for t in kept]
 
     def users(self):
-        return sorted(self.members | (self.history.known - self.absent))
+        history, known = self.history, self.history.known
+        if self.settings.get("tags.ranker") == "tweet":
+            known = known | {user for user, n in history.posts.items() if n or any(history.keywords[user].values())}
+        return sorted(self.members | (known - self.absent))
 
     def lists(self):
         return {user: tags for user in self.users() if (tags := self.list_of(user))}

@@ -28,7 +28,7 @@ WORKED_EXAMPLE = [
 _FREQUENCIES = {
     "follow": 300, "unfollow": 50, "block": 15, "unblock": 15, "retweet": 150, "mention": 40, "comment": 40,
     "tags": 100, "tag_add": 80, "tag_remove": 30, "dismiss": 25, "undismiss": 15, "hide": 10, "unhide": 15,
-    "delete_user": 2, "post": 5, "profile": 5, "feedback": 5,
+    "delete_user": 2, "post": 40, "profile": 5, "feedback": 5,
 }  # fmt: skip
 
 
@@ -54,6 +54,10 @@ def random_events(rng, count, users=12, spellings=SPELLINGS, days=90, distinct_t
             event |= rng.choice([{"tag": rng.choice(spellings)}, {"target": target}])
         elif kind == "feedback":
             event["accepted"] = True
+        elif kind == "post":
+            words = rng.choices(spellings, k=rng.randint(0, 4))
+            event["keywords"] = rng.choice([words, {str(word): rng.choice([0.1, 0.2, 2.5, -1]) for word in words}])
+            event |= rng.choice([{}, {}, {"count": rng.randint(-1, 3)}])
         if distinct_times:
             event["ts"] = START + times[index]
         elif rng.random() < 0.8:
@@ -63,6 +67,22 @@ def random_events(rng, count, users=12, spellings=SPELLINGS, days=90, distinct_t
             event["id"] = f"e{index}" if distinct_times else rng.randrange(3)
             events.append(event)
         events.append(event)
+    return events
+
+
+def communities(rng, users=400, groups=8):
+    """Users who mostly follow, and tag themselves like, the others of their group. `everyone` is a common tag."""
+    events = []
+    for user in range(users):
+        group = user % groups
+        targets = [*rng.sample(range(group, users, groups), 6), rng.randrange(users)]
+        held = [
+            f"g{group}",
+            *rng.sample([f"g{group}t{number}" for number in range(12)], 3),
+            f"noise{rng.randrange(60)}",
+        ]
+        events += [{"type": "follow", "user": user, "target": target} for target in targets]
+        events.append({"type": "tags", "user": user, "tags": held + ["everyone"] * (rng.random() < 0.8)})
     return events
 
 

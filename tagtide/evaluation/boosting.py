@@ -31,13 +31,9 @@ class Examples(NamedTuple):
     weights: Array
 
 
-def require_lightgbm() -> Any:
-    return require("lightgbm", "learned", "training a learned ranker")
-
-
 def fit(examples: Examples, features: Sequence[str], objective: str, threads: int, trees: int = TREES) -> Forest:
     """Trees whose sum is the log-odds of the label."""
-    lightgbm = require_lightgbm()
+    lightgbm = require("lightgbm", "learned", "training a learned ranker")
     data = lightgbm.Dataset(examples.codes.astype(np.float32), examples.labels, weight=examples.weights)
     booster = lightgbm.train(PARAMETERS | {"num_threads": threads}, data, trees)
     return forest_of(booster.dump_model(), features, objective)

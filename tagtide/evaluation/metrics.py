@@ -72,3 +72,10 @@ def estimate(values: Array, least: float = 0.0) -> Estimate:
     mean = float(values.mean())
     margin = _Z * float(values.std(ddof=1)) / len(values) ** 0.5 if len(values) > 1 else 2.0
     return Estimate(mean, max(least, mean - margin), min(1.0, mean + margin))
+
+
+def proportion(outcomes: Array) -> Estimate:
+    """Wilson's interval, which unlike the normal one does not vanish when every outcome is true."""
+    mean, pull = float(outcomes.mean()), _Z**2 / len(outcomes)
+    centre, margin = mean + pull / 2, (pull * mean * (1 - mean) + pull**2 / 4) ** 0.5
+    return Estimate(mean, max(0.0, (centre - margin) / (1 + pull)), min(1.0, (centre + margin) / (1 + pull)))

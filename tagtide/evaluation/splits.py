@@ -29,6 +29,7 @@ class Trial:
     users: Array
     hidden: Wanted  # Its lists are positions in `users`.
     method: str
+    judged: Wanted | None = None  # With people's answers: all that they answered. `hidden` then holds the yeses.
 
     @property
     def tagged(self) -> Array:
@@ -99,7 +100,7 @@ def hide_after(engine: Engine, batches: Sequence[Columns], time: float, seed: in
     past.take(batches, until=time)
     past.settle()
     users = users[past.graph.listed[users]]
-    now, then = _held(engine, users), _held(past, users)
+    now, then = held_by(engine, users), held_by(past, users)
     gained = then.earned(now.lists, now.items) == 0
     moment = datetime.fromtimestamp(time, UTC).isoformat().replace("+00:00", "Z")
     if not gained.any():
@@ -110,6 +111,6 @@ def hide_after(engine: Engine, batches: Sequence[Columns], time: float, seed: in
     return Trial(past, users[chosen], hidden, f"every event after {moment} was hidden")
 
 
-def _held(engine: Engine, users: Array) -> Wanted:
+def held_by(engine: Engine, users: Array) -> Wanted:
     held = engine.graph.holds.forward.take(users)
     return Wanted(np.repeat(np.arange(len(users)), held.size), held.data, np.ones(len(held.data)))

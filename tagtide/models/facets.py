@@ -54,8 +54,11 @@ class Profiler:
                 )
                 for _ in range(self._threads.size)
             ]
-        # Looked up at each naming, since the id of a forgotten tag is given to another.
-        named = distinct(movement.named)
+        # At each naming, since the id of a forgotten tag is given to another.
+        self.look_up(movement.named)
+
+    def look_up(self, tags: Array) -> None:
+        named = distinct(tags)
         self.value_of[named], self._telling[named] = 0, 0
         for tag, text in zip(named.tolist(), self._tags.texts[named].tolist(), strict=True):
             for pair in self._meanings.get(text, {}).items():

@@ -1,0 +1,73 @@
+"""What refreshing a list costs with the learned ranker and with LTPA, in CPU time on one thread.
+
+    python -m benchmarks.rankers_refresh [LOG_NAME...]
+
+`cold` ranks and renders everyone just after loading, `warm` does so again, and `live` does so for 1,000 random users
+after every 100 changes of follows and tags, whose bookkeeping it includes.
+"""
+
+import os
+import random
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.rankers import LOGS
+from tagtide import Engine, load_settings
+from tagtide.cli.loading import engine_from_logs
+from tagtide.cli.terminal import Reading
+from tagtide.engine.rendering import render
+from tagtide.evaluation.training import train
+from tagtide.models.forest import Forest
+from tagtide.state.ragged import ID
+
+_ROUNDS, _EVENTS, _USERS = 20, 100, 1000
+
+
+def loaded(name: str) -> Engine:
+    logs = [str(Path(os.environ["TEST_DATA"], "logs", f"{name}.jsonl.gz"))]
+    return engine_from_logs(logs, load_settings({"threads": 1}), Reading(logs))
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def costs(name: str, ranker: str, forest: Forest | None) -> list[float]:
+    """Microseconds for each list."""
+    base = loaded(name)
+    engine, rng = base.fork(base.settings.changed({"tags.ranker": ranker}), forest=forest), random.Random(0)
+    engine.settle()
+    everyone = np.flatnonzero(engine.graph.listed).astype(ID)
+    names, tags = engine.tables.users.texts[everyone].tolist(), list(filter(None, engine.tables.vocabulary.tags))
+    cold, warm = (seconds(lambda: list(engine.rendered_lists())) / len(everyone) for _ in range(2))
+    live = 0.0
+    for _ in range(_ROUNDS):
+        engine.apply(
+            {"type": "follow", "user": rng.choice(names), "target": rng.choice(names)} for _ in range(_EVENTS - 10)
+        )
+        engine.apply({"type": "tag_add", "user": rng.choice(names), "tag": rng.choice(tags)} for _ in range(10))
+        users = np.array(rng.sample(everyone.tolist(), min(_USERS, len(everyone))), ID)
+        live += seconds(lambda users=users: render(users, engine.rank(users), engine.graph)) / len(users) / _ROUNDS
+    return [cost * 1e6 for cost in (cold, warm, live)]
+
+
+def main() -> None:
+    for number, name in enumerate(sys.argv[1:] or LOGS):
+        forest = train(loaded(name), "accuracy")
+        for ranker in ("ltpa", "learned") if not number else ():
+            costs(LOGS[0], ranker, forest)  # Loads the kernels.
+        ltpa, learned = costs(name, "ltpa", None), costs(name, "learned", forest)
+        for case, plain, fitted in zip(("cold", "warm", "live"), ltpa, learned, strict=True):
+            print(
+                f"{name:12} {case}: ltpa {plain:6.1f} µs, learned {fitted:6.1f} µs, {fitted / plain:4.1f}×", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,193 @@
+"""Commands that measure and fit the rankers on a log."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, get_args
+
+import typer
+
+from tagtide.cli.loading import engine_from_logs, new_engine
+from tagtide.cli.options import Config, Json, Logs, Set, SkipBad, settings_from
+from tagtide.cli.terminal import Reading, output, tell
+from tagtide.errors import UsageError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from msgspec import Struct
+
+    from tagtide.evaluation.sections import Section
+    from tagtide.evaluation.splits import Trial
+    from tagtide.settings import Settings
+
+app = typer.Typer()
+Seed = Annotated[int, typer.Option(min=0, help="Picks the users and the tags.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with charts.")]
+_PLAIN = {"tags.ranker": "ltpa"}  # For the engine that only holds the log: it needs no model.
+
+
+@app.command()
+def evaluate(
+    logs: Logs,
+    hide: Annotated[
+        Literal["both", "all", "some"] | None, typer.Option(help="Which of a held-out user's tags to hide [both].")
+    ] = None,
+    after: Annotated[str | None, typer.Option(metavar="TIME", help="Instead, hide every event after this.")] = None,
+    judgements: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Instead, score answers: user, tag, and yes, no or unknown.")
+    ] = None,
+    rankers: Annotated[
+        list[str] | None, typer.Option("--ranker", metavar="NAME", help="Compare only these; repeatable.")
+    ] = None,
+    users: Annotated[int, typer.Option(min=1, help="Hold out at most this many.")] = 3000,
+    seed: Seed = 0,
+    as_json: Json = False,
+    html: Html = None,
+    skip_bad: SkipBad = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Compare the rankers on tags that are hidden from them."""
+    from tagtide.settings.ranking import RankerName
+
+    settings, reading = settings_from(config, assignments), Reading(logs)
+    if sum(option is not None for option in (hide, after, judgements)) > 1:
+        raise UsageError("give only one of --hide, --after and --judgements")
+    rankers = list(dict.fromkeys(name.strip() for names in rankers or [] for name in names.split(",")))
+    if unknown := [name for name in rankers if name not in get_args(RankerName)]:
+        raise UsageError(f"--ranker {unknown[0]!r}: the rankers are {', '.join(get_args(RankerName))}")
+
+    with ExitStack() as stack:
+        report = None if html is None else stack.enter_context(output(html, logs))
+        with reading:
+            trial = _trial(logs, settings.changed(_PLAIN), reading, hide or "both", after, judgements, seed, users)
+
+        from tagtide.evaluation import comparison, sections
+
+        result = comparison.compare(trial, *comparison.contestants(trial, rankers, settings.tags, seed, tell), tell)
+        _show(result, sections.of_evaluation(result), as_json, report, "Tag rankers compared", logs)
+    reading.exit_if_bad(skip_bad)
+
+
+@app.command()
+def study(
+    logs: Logs,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tag", metavar="TAG", help="Show what goes with it [the 3 most held].")
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, help="How many of the most-suggested tags to list.")] = 30,
+    seed: Seed = 0,
+    as_json: Json = False,
+    html: Html = None,
+    skip_bad: SkipBad = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Measure homophily and co-occurrence, and list the tags that would be suggested most."""
+    settings, reading = settings_from(config, assignments), Reading(logs)
+    with ExitStack() as stack:
+        report = None if html is None else stack.enter_context(output(html, logs))
+        with reading:
+            engine = engine_from_logs(logs, settings.changed({"facets.file": None}), reading)
+
+        from tagtide.evaluation import sections
+        from tagtide.evaluation.study import study
+
+        result = study(engine, tags or [], top, seed, tell)
+        _show(result, sections.of_study(result), as_json, report, "How users tag themselves", logs)
+    reading.exit_if_bad(skip_bad)
+
+
+@app.command()
+def tune(
+    logs: Logs,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Write tagtide.toml and the model here.")],
+    objective: Annotated[
+        Literal["accuracy", "informativeness"], typer.Option(help="Count every match alike, or by its idf.")
+    ] = "accuracy",
+    seed: Seed = 0,
+    as_json: Json = False,
+    skip_bad: SkipBad = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Fit the rankers to a log, and write settings that select the best."""
+    from tagtide.evaluation import tuned
+
+    settings, reading = settings_from(config, assignments), Reading(logs)
+    tuned.prepare_folder(out)
+    with output(out / tuned.SETTINGS_FILE, logs) as settings_file:
+        with reading:
+            engine = engine_from_logs(logs, settings.changed(_PLAIN | {"facets.file": None}), reading)
+
+        from msgspec.json import encode
+
+        from tagtide.evaluation import sections, tuning
+
+        result, forest = tuning.tune(engine, objective, seed, tell)
+        if forest is not None:
+            with output(out / tuned.MODEL_FILE, logs) as model_file:
+                model_file.write(encode(forest) + b"\n")
+        settings_file.write(tuned.settings_text(settings.changed(result.changes), forest is not None))
+    _show(result, sections.of_tuning(result), as_json)
+    for line in sections.verdict(result):
+        (tell if as_json else print)(line)
+    tell(f"Use it with --config {out / tuned.SETTINGS_FILE}")
+    reading.exit_if_bad(skip_bad)
+
+
+def _trial(
+    logs: list[str],
+    settings: "Settings",
+    reading: Reading,
+    hide: Literal["both", "all", "some"],
+    after: str | None,
+    judgements: Path | None,
+    seed: int,
+    users: int,
+) -> "Trial":
+    if after is not None:
+        return _trial_after(logs, settings, reading, after, seed, users)
+    engine = engine_from_logs(logs, settings, reading)
+
+    from tagtide.evaluation.judgements import judged_trial, read_answers
+    from tagtide.evaluation.splits import hold_out
+
+    return judged_trial(engine, read_answers(judgements), tell) if judgements else hold_out(engine, seed, hide, users)
+
+
+def _trial_after(logs: list[str], settings: "Settings", reading: Reading, after: str, seed: int, users: int) -> "Trial":
+    from tagtide.events import epoch_seconds
+    from tagtide.streams.readahead import ReadAhead
+
+    try:
+        time = epoch_seconds(after)
+    except ValueError as error:
+        raise UsageError(str(error).replace("`ts`", "--after")) from None
+    with ReadAhead(logs, reading, settings.cores) as ahead:
+        engine, batches = new_engine(settings), list(ahead)
+    engine.take(batches)
+
+    from tagtide.evaluation.splits import hide_after
+
+    return hide_after(engine, batches, time, seed, users)
+
+
+def _show(
+    result: "Struct",
+    sections: "Iterable[Section]",
+    as_json: bool,
+    report: BinaryIO | None = None,
+    title: str = "",
+    logs: "Iterable[str]" = (),
+) -> None:
+    from tagtide.cli.tables import print_json, print_sections
+    from tagtide.evaluation.report import page
+
+    sections = list(sections)
+    if report is not None:
+        report.write(page(title, ", ".join(Path(log).name for log in logs), sections))
+    if as_json:
+        print_json(result)
+    else:
+        print_sections(sections)

@@ -1,0 +1,38 @@
+"""Results on standard output: tables for people, or JSON."""
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from tagtide.cli.terminal import printable
+from tagtide.evaluation.sections import shown
+
+if TYPE_CHECKING:
+    from tagtide.evaluation.sections import Section
+
+_WIDEST = 132  # Of a table of figures. Squeezing one would cut digits off.
+
+
+def print_json(result: msgspec.Struct) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
+
+
+def print_sections(sections: Iterable["Section"]) -> None:
+    console = Console()
+    console.width = max(console.width, _WIDEST)
+    for section in sections:
+        columns = [
+            Column(name, overflow="fold", justify="left" if section.is_text(number) else "right")
+            for number, name in enumerate(section.columns)
+        ]
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for row in section.rows:
+            table.add_row(*(Text(printable(shown(cell))) for cell in row))
+        console.print(Text(section.title, "bold"), Text(printable(section.note), "dim"), sep="  ")
+        console.print(table, "")

@@ -1,0 +1,131 @@
+"""The paper's §4: rankers side by side, what each step of LTPA adds, and the accuracy of profile inference."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tagtide.compiled import Array
+from tagtide.engine import Engine
+from tagtide.evaluation.inference import FacetAccuracy, facet_accuracy
+from tagtide.evaluation.metrics import Estimate, estimate
+from tagtide.evaluation.scoring import Scorer, Scores
+from tagtide.evaluation.splits import Trial
+from tagtide.evaluation.training import train
+from tagtide.models.features import FEATURES
+from tagtide.models.forest import Forest
+from tagtide.resources.forests import read_forest
+from tagtide.settings import KEYS
+from tagtide.settings.ranking import TagSettings
+from tagtide.state.facts import Kind
+from tagtide.state.ragged import ID
+
+Tell = Callable[[str], None]
+_NO_STEP_3 = {"dedupe.spelling": False, "dedupe.synonyms": None, "dedupe.knowledge": None, "dedupe.model": None}
+_TAGS_SHOWN = 8
+
+
+class Group(msgspec.Struct):
+    name: str
+    users: int
+    rankers: list[Scores]
+
+
+class Step(msgspec.Struct):
+    scores: Scores
+    ndcg_gain: Estimate | None  # Over the step before, user by user.
+    expansions: float  # Their share of the suggestions,
+    expansions_matched: float  # and the share of them that match.
+
+
+class Evaluation(msgspec.Struct):
+    format: int
+    method: str
+    k: int
+    groups: list[Group]
+    steps: list[Step]
+    facets: list[FacetAccuracy]
+    most_suggested: dict[str, list[str]]  # By ranker.
+    unjudged: dict[str, float]  # By ranker: the share of its suggestions that nobody answered. Only with judgements.
+
+
+def simple_rankers(engine: Engine) -> list[str]:
+    """Those that need no training, and have something to go on."""
+    posts = engine.tables.profiles.keys(np.arange(engine.tables.users.count, dtype=ID), Kind.KEYWORD)
+    return ["ltpa", "freq", "tfidf", "cf", *(["tweet"] if len(posts.data) else []), "popular"]
+
+
+def contestants(
+    trial: Trial, named: list[str], settings: TagSettings, seed: int, tell: Tell
+) -> tuple[list[str], Forest | None]:
+    """The rankers to compare, by default the simple ones and the configured one, and the learned one's model."""
+    rankers = named or list(dict.fromkeys([*simple_rankers(trial.engine), settings.ranker]))
+    if "learned" not in rankers:
+        return rankers, None
+    stored = None if settings.model is None else read_forest(settings.model, "tags.model", FEATURES)
+    if stored is not None and trial.judged is not None:
+        return rankers, stored
+    # The stored model may have been trained on the very tags that are now hidden.
+    tell("training the learned ranker on what is visible")
+    informative = stored is not None and stored.objective == "informativeness"
+    forest = train(trial.engine, "informativeness" if informative else "accuracy", seed)
+    if forest is None:
+        tell("the log is too small to learn from, so the learned ranker is left out")
+        rankers = [name for name in rankers if name != "learned"] or simple_rankers(trial.engine)
+    return rankers, forest
+
+
+def compare(trial: Trial, rankers: Sequence[str], forest: Forest | None, tell: Tell) -> Evaluation:
+    scorer, tagged = Scorer(trial), trial.tagged
+    masks = {"all users": np.ones(len(tagged), bool), "users with tags": tagged, "users without tags": ~tagged}
+    masks = {name: mask for name, mask in masks.items() if mask.any()}
+    groups = [Group(name, int(mask.sum()), []) for name, mask in masks.items()]
+    most_suggested, unjudged = {}, {}
+    for ranker in rankers:
+        tell(f"ranking with {ranker}")
+        lists = scorer.lists({"tags.ranker": ranker}, forest)
+        for group, scores in zip(groups, scorer.scores(ranker, lists, masks).values(), strict=True):
+            group.rankers.append(scores)
+        most_suggested[ranker] = _commonest(trial.engine, lists["tag"])
+        if trial.judged is not None:
+            answered = trial.judged.earned(np.arange(len(lists))[:, None], lists["tag"])
+            unjudged[ranker] = float(((lists["tag"] > 0) & (answered == 0)).sum() / max(1, (lists["tag"] > 0).sum()))
+    tell("ranking with each step of ltpa")
+    k, facets = trial.engine.settings.tags.k, facet_accuracy(trial)
+    return Evaluation(1, trial.method, k, groups, _steps(scorer), facets, most_suggested, unjudged)
+
+
+def _steps(scorer: Scorer) -> list[Step]:
+    without = {key: off for key, off in _NO_STEP_3.items() if key in KEYS}
+    stages: dict[str, dict[str, Any]] = {
+        "1 homophily": without | {"tags.expansions": 0},
+        "2 expansion": without,
+        "3 no redundancy": {},
+    }
+    steps, before = [], None
+    for name, changes in stages.items():
+        lists = scorer.lists({"tags.ranker": "ltpa", "tags.fallback": False, **changes})
+        ndcg, expanded = scorer.ndcg(lists), lists["origin"] > 0
+        steps.append(
+            Step(
+                scorer.scores(name, lists, {name: np.ones(len(lists), bool)})[name],
+                None if before is None else estimate(ndcg - before, least=-1),
+                float(expanded.sum() / max(1, np.count_nonzero(lists["tag"]))),
+                float(scorer.gains(lists)[expanded].sum() / max(1, expanded.sum())),
+            )
+        )
+        before = ndcg
+    return steps
+
+
+def commonest(engine: Engine, counts: Array, limit: int) -> list[int]:
+    """The tags with the highest counts above zero, ties by text."""
+    tags = np.flatnonzero(counts[1:]) + 1
+    return list(tags[np.lexsort((engine.tables.vocabulary.tags.texts[tags], -counts[tags]))][:limit].tolist())
+
+
+def _commonest(engine: Engine, tags: Array) -> list[str]:
+    return [
+        engine.tables.vocabulary.tags.texts[tag] for tag in commonest(engine, np.bincount(tags.ravel()), _TAGS_SHOWN)
+    ]

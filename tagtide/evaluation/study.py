@@ -1,0 +1,133 @@
+"""The paper's §2 on any log: homophily, co-occurrence and synonyms. Also what the ranker would suggest most."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+import numpy as np
+
+from tagtide.compiled import Array
+from tagtide.engine import Engine
+from tagtide.engine.explanation import Related
+from tagtide.errors import TagtideError
+from tagtide.evaluation import metrics
+from tagtide.evaluation.comparison import Tell, commonest
+from tagtide.evaluation.metrics import Estimate, estimate
+from tagtide.evaluation.splits import MOST_USERS, held_by, tagged_users
+from tagtide.state.ragged import ID, pieces, take
+
+COLLECTIVE_TAGS = 6  # The k of Fig. 3.
+_COMPANIONS = 10
+_PARENTS = 1000
+_LEAST_STRANGERS = 10
+
+
+class Homophily(msgspec.Struct):
+    friends: str
+    users: int  # Who have such a friend with a tag.
+    precision: Estimate
+    map: Estimate
+    ndcg: Estimate
+
+
+class SynonymShare(msgspec.Struct):
+    top: int
+    share: Estimate
+
+
+class Suggested(msgspec.Struct):
+    tag: str
+    lists: int
+    share: float  # Of all lists.
+    holders: int
+
+
+class Study(msgspec.Struct):
+    format: int
+    users: int
+    tagged_users: int
+    tags: int
+    follows: int
+    homophily: list[Homophily]
+    cooccurrence: list[Related]
+    synonyms: list[SynonymShare]
+    ranker: str
+    most_suggested: list[Suggested]
+
+
+def study(engine: Engine, parents: Sequence[str], top: int, seed: int, tell: Tell) -> Study:
+    scene, tagged, texts = engine.settle(), tagged_users(engine), engine.tables.vocabulary.tags.texts
+    if not len(tagged):
+        raise TagtideError("no user in the log holds a tag, so there is nothing to study")
+    network = scene.network
+    leaders = texts[commonest(engine, network.holders * (network.idf > 0), _PARENTS)].tolist()
+    tell("comparing users' tags with their friends'")
+    homophily = _homophily(engine, tagged, np.random.default_rng(seed))
+    tell("ranking everyone")
+    return Study(
+        1,
+        scene.population,
+        len(tagged),
+        int(np.count_nonzero(network.holders)),
+        int(network.followees.size.sum()),
+        homophily,
+        [engine.related(tag, _COMPANIONS) for tag in parents or leaders[:3]],
+        _synonyms(engine, leaders),
+        engine.settings.tags.ranker,
+        _most_suggested(engine, top),
+    )
+
+
+def _homophily(engine: Engine, tagged: Array, rng: np.random.Generator) -> list[Homophily]:
+    """Fig. 3: how well the commonest tags of each kind of friend (Eq. 1) match a user's own."""
+    network, chosen = engine.settle().network, rng.permutation(len(tagged))[:MOST_USERS]
+    users, results = tagged[chosen], []
+    own, order = held_by(engine, users), engine.tables.vocabulary.tags.texts[: engine.tables.vocabulary.tags.count]
+    order = order.argsort().argsort()
+
+    def strangers(position: int) -> Array:
+        count = min(len(tagged) - 1, max(_LEAST_STRANGERS, network.followees.size[users[position]]))
+        others = rng.choice(len(tagged) - 1, count, replace=False)
+        return np.asarray(tagged[others + (others >= chosen[position])])
+
+    kinds: dict[str, Callable[[int], Array]] = {
+        "followees": lambda i: network.followees.at(users[i]),
+        "followers": lambda i: network.followers.at(users[i]),
+        "mutual follows": lambda i: np.intersect1d(network.followees.at(users[i]), network.followers.at(users[i])),
+        "random users": strangers,
+    }
+    for name, friends in kinds.items():
+        lists = np.zeros((len(users), COLLECTIVE_TAGS), ID)
+        for position, places in enumerate(lists):
+            tags, counts = np.unique(take(network.tags, friends(position)).data, return_counts=True)
+            best = tags[np.lexsort((order[tags], -counts))][:COLLECTIVE_TAGS]
+            places[: len(best)] = best
+        gains, filled = own.earned(np.arange(len(users))[:, None], lists), lists[:, 0] > 0
+        if filled.any():
+            ndcg = metrics.ndcg(gains, own.ideal(len(users), COLLECTIVE_TAGS))
+            measures = metrics.precision(gains), metrics.average_precision(gains), ndcg
+            results.append(Homophily(name, int(filled.sum()), *(estimate(values[filled]) for values in measures)))
+    return results
+
+
+def _synonyms(engine: Engine, parents: list[str]) -> list[SynonymShare]:
+    """Fig. 4: the share of a common tag's top expansions that mean the same as it."""
+    senses, ids, rows = engine.settle().senses, engine.tables.vocabulary.tags, []
+    for parent in parents:
+        own = set(senses.at(ids[parent]).tolist())
+        companions = engine.related(parent, _COMPANIONS).companions
+        rows.append([not own.isdisjoint(senses.at(ids[other.tag]).tolist()) for other in companions])
+    shares = {top: [sum(row[:top]) / len(row[:top]) for row in rows if row] for top in (1, 3, 5, _COMPANIONS)}
+    return [SynonymShare(top, estimate(np.array(values))) for top, values in shares.items() if values]
+
+
+def _most_suggested(engine: Engine, top: int) -> list[Suggested]:
+    holders, texts = engine.graph.statistics.holders, engine.tables.vocabulary.tags.texts
+    counts, lists = np.zeros(len(holders), np.int64), 0
+    for users in pieces(np.flatnonzero(engine.graph.listed).astype(ID), 16_384):
+        tags = engine.rank(users)["tag"][:, : engine.settings.tags.k]
+        counts += np.bincount(tags.ravel(), minlength=len(counts))
+        lists += int(np.count_nonzero(tags[:, 0]))
+    return [
+        Suggested(texts[tag], int(counts[tag]), int(counts[tag]) / lists, int(holders[tag]))
+        for tag in commonest(engine, counts, top)
+    ]

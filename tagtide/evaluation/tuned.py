@@ -1,0 +1,44 @@
+"""What `tune` writes: a settings file, and the model beside it."""
+
+import tomllib
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import asdict
+
+from tagtide.errors import UsageError
+from tagtide.settings import Settings
+
+SETTINGS_FILE, MODEL_FILE = "tagtide.toml", "tags-model.json"
+_SECTIONS = ("tags", "weights", "dedupe", "facets")  # Those that decide the lists. The others may hold passwords.
+
+
+def prepare_folder(folder: Path) -> None:
+    """Fail before the work, not after it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / SETTINGS_FILE
+        others = set(tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else ()) - set(_SECTIONS)
+    except OSError as error:
+        raise UsageError(f"--out {folder}: {error.strerror}") from None
+    except ValueError:
+        others = {"something that is not TOML"}
+    if others:
+        raise UsageError(f"--out: {path} would be replaced, and holds {', '.join(sorted(others))}; name another folder")
+
+
+def settings_text(settings: Settings, with_model: bool) -> bytes:
+    """TOML for the ranker, and for whatever else that decides the lists is not at its default."""
+    lines, defaults = [b"# Written by `tagtide tune`. Use it with --config."], Settings()
+    for section in _SECTIONS:
+        values, usual = asdict(getattr(settings, section)), asdict(getattr(defaults, section))
+        if section == "tags":
+            values["model"], usual["ranker"] = MODEL_FILE if with_model else None, None
+        chosen = [b"%b = %b" % (key.encode(), _toml(value)) for key, value in values.items() if value != usual[key]]
+        lines += [b"", b"[%b]" % section.encode(), *chosen] if chosen else []
+    return b"\n".join([*lines, b""])
+
+
+def _toml(value: object) -> bytes:
+    """JSON's strings, numbers and booleans are TOML's too."""
+    return msgspec.json.encode(str(value.absolute()) if isinstance(value, Path) else "none" if value is None else value)

@@ -1,0 +1,203 @@
+"""`evaluate`, `study` and `tune`."""
+
+import json
+import random
+import shutil
+import tomllib
+from collections import defaultdict
+from math import log, log2
+
+import numpy as np
+import pytest
+from oracle import Oracle, assert_same_lists
+from playwright.sync_api import sync_playwright
+from processes import tagtide
+from samples import START, WORKED_EXAMPLE, as_lists, communities, leave_out, random_events, real_data, write_log
+from test_engine import engine_with, follow, tags
+
+from tagtide.columns import columns_of
+from tagtide.evaluation import comparison, splits, study, tuning
+from tagtide.evaluation.judgements import judged_trial
+from tagtide.evaluation.scoring import Scorer
+from tagtide.events import decode_all
+from tagtide.resources.knowledge import open_concept_graph
+
+
+def hidden_of(trial):
+    names, texts, hidden = trial.engine.tables.users.texts, trial.engine.tables.vocabulary.tags.texts, defaultdict(set)
+    for position, tag in zip(trial.hidden.lists, trial.hidden.items, strict=True):
+        hidden[names[trial.users[position]]].add(texts[tag])
+    return hidden
+
+
+def by_ranker(group):
+    return {scores["ranker"]: scores for scores in group["rankers"]}
+
+
+def quiet(message):
+    pass
+
+
+@pytest.fixture(scope="module")
+def community(tmp_path_factory):
+    return write_log(tmp_path_factory.mktemp("logs") / "community.jsonl", communities(random.Random(0)))
+
+
+@pytest.mark.parametrize("hide", ["both", "all", "some"])
+def test_a_trial_gives_the_lists_of_a_log_that_never_had_the_hidden_tags(hide):
+    events = communities(random.Random(1), users=80)
+    trial = splits.hold_out(engine_with(events), 3, hide)
+    hidden = hidden_of(trial)
+    visible = [
+        event | {"tags": [t for t in event["tags"] if t not in hidden.get(str(event["user"]), ())]}
+        if "tags" in event
+        else event
+        for event in events
+    ]
+    assert (len(hidden), trial.tagged.sum()) == (16, {"both": 8, "all": 0, "some": 16}[hide])
+    assert_same_lists(as_lists(trial.engine.lists()), Oracle(visible).lists())
+    assert hidden_of(splits.hold_out(engine_with(events[::-1]), 3, hide)) == hidden
+
+
+def test_a_split_in_time_knows_no_later_event():
+    events, time = random_events(random.Random(2), 900, 40, distinct_times=True), START + 50 * 86_400
+    events = [event for event in events if event["type"] != "delete_user"]
+    engine, batches = engine_with([]), [columns_of(decode_all([json.dumps(e).encode() for e in events]).events)]
+    engine.take(batches)
+    trial = splits.hide_after(engine, batches, time)
+    then, now = Oracle([event for event in events if event["ts"] <= time]), Oracle(events)
+    assert_same_lists(as_lists(trial.engine.lists()), then.lists())
+    gained = {user: set(now.tags.get(user, ())) - set(then.tags.get(user, ())) for user in then.users()}
+    assert hidden_of(trial) == {user: found for user, found in gained.items() if found}
+
+
+def test_tags_that_nothing_visible_predicts_are_not_found_by_any_ranker():
+    events = [event for event in communities(random.Random(0), users=200) if event["type"] == "follow"]
+    events += [tags(user, f"mine{user}", f"also{user}") for user in range(200)]
+    trial = splits.hold_out(engine_with(events, {"tags.min_users": 1}))
+    result = comparison.compare(trial, ["ltpa", "freq", "cf", "popular"], None, quiet)
+    assert [scores.ndcg.high for scores in result.groups[0].rankers] == [0, 0, 0, 0]
+
+
+def test_judgements_count_only_a_yes(tmp_path):
+    answers = tmp_path / "answers.csv"
+    answers.write_text("User,Tag,Answer\na,Jazz,no\na,piano,YES\na,rock,unknown\na,opera,yes\nzed,jazz,yes\n")
+    log_file = write_log(tmp_path / "log.jsonl", WORKED_EXAMPLE)
+    run = tagtide("evaluate", log_file, "--judgements", answers, "--ranker=ltpa", "--json", settings={"tags.k": 4})
+    result = json.loads(run.stdout)
+    (scores,) = result["groups"][0]["rankers"]
+    # The list is jazz, piano, rock, guitar. Of 6 users one holds piano and none opera.
+    piano, opera, second = log(5.5 / 1.5), log(6.5 / 0.5), 1 / log2(3)
+    expected = [1 / 4, 1 / 2, second / (1 + second), piano * second / (opera + piano * second)]
+    assert [scores[name]["mean"] for name in ("precision", "map", "ndcg", "informativeness")] == pytest.approx(expected)
+    assert result["unjudged"] == {"ltpa": 0.25}
+    assert "'zed'" in run.stderr
+
+
+def test_the_steps_show_what_expansion_finds_and_what_step_3_drops():
+    engine = engine_with([*WORKED_EXAMPLE, tags("c", "rock", "pi-ano")])
+    steps = comparison.compare(judged_trial(engine, {("a", "guitar"): "yes"}, quiet), ["ltpa"], None, quiet).steps
+    # Step 1 gives jazz, piano, pi-ano and rock. Step 2 adds guitar, and Step 3 drops pi-ano.
+    assert [step.scores.ndcg.mean for step in steps] == pytest.approx([0, 1 / log2(6), 1 / log2(5)])
+    assert [step.scores.redundancy for step in steps] == pytest.approx([1 / 4, 1 / 5, 0])
+    assert [(step.expansions, step.expansions_matched) for step in steps] == [(0, 0), (1 / 5, 1), (1 / 4, 1)]
+
+
+def test_the_semantic_match_is_eq_12_and_tune_searches_by_it(tmp_path):
+    tagtide("knowledge", "build", real_data("knowledge/wikispeedia"), "--out", tmp_path / "graph")
+    settings = {"dedupe.knowledge": str(tmp_path / "graph")}
+    engine = engine_with(WORKED_EXAMPLE, settings)
+    scorer = Scorer(judged_trial(engine, {("a", "blues"): "yes", ("a", "trumpet"): "yes"}, quiet))
+    vectors = open_concept_graph(tmp_path / "graph").vectors
+    ours = sum(s.score * vectors([s.tag]).toarray()[0] for s in engine.tags("a"))
+    theirs = vectors(["blues", "trumpet"]).toarray().mean(axis=0)
+    expected = ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs)
+    assert 0.01 < expected < 1
+    assert scorer.semantic(scorer.lists({})) == pytest.approx([expected], 1e-4)
+    assert "Eq. 13" in tuning.tune(engine_with(WORKED_EXAMPLE, settings), "accuracy", 0, quiet).report.searched_by
+
+
+def test_the_study_of_a_small_log():
+    events = [
+        follow("a", "b"),
+        follow("b", "a"),
+        follow("c", "a"),
+        tags("a", "x", "y"),
+        tags("b", "x", "x_"),
+        tags("c", "z"),
+    ]
+    result = study.study(engine_with(events), ["X"], 2, 0, quiet)
+    # a and b find one tag in each other, and c none in a.
+    found = {kind.friends: (kind.users, round(kind.precision.mean * 6 * kind.users)) for kind in result.homophily}
+    assert found == {"followees": (3, 2), "followers": (2, 2), "mutual follows": (2, 2), "random users": (3, 2)}
+    assert [other.tag for other in result.cooccurrence[0].companions] == ["x_", "y"]
+    # The top companion of x is x_, and of x_ it is x: synonyms. That of y is x.
+    assert result.synonyms[0].share.mean == pytest.approx(2 / 3)
+    assert [(tag.tag, tag.lists) for tag in result.most_suggested] == [("y", 2), ("x_", 1)]
+
+
+def test_tune_writes_settings_that_run_the_best_ranker_from_anywhere(community, tmp_path):
+    (tmp_path / "deny").write_text("g0\n")
+    settings = {"tags.deny": "deny", "threads": 1}
+    run = tagtide("tune", community, "--out", "tuned", "--json", settings=settings, cwd=tmp_path)
+    result, config = json.loads(run.stdout), (tmp_path / "tuned").rename(tmp_path / "moved") / "tagtide.toml"
+    scores = by_ranker(result)
+    assert max(scores, key=lambda name: scores[name]["ndcg"]["mean"]) == "learned"
+    assert result["gain"]["low"] > 0
+    assert "It raises nDCG@10" in run.stderr
+    assert tomllib.loads(config.read_text())["tags"]["ranker"] == "learned"
+    lists = as_lists(tagtide("replay", community, "--config", config).stdout.splitlines())
+    assert len(lists) == 400
+    assert "g0" not in {entry["tag"] for entries in lists.values() for entry in entries}
+    run = tagtide("evaluate", community, "--config", config, "--json", settings={"threads": 1})
+    # The stored model has seen these users' tags, so evaluate must train its own, as tune did before it chose.
+    assert by_ranker(json.loads(run.stdout)["groups"][0])["learned"] == scores["learned"]
+
+
+def test_the_informativeness_objective_gives_up_common_tags_for_telling_ones():
+    engine = engine_with(communities(random.Random(0)), {"threads": 1})
+    plain, telling = (tuning.tune(engine, goal, 0, quiet).report.rankers for goal in ("accuracy", "informativeness"))
+    assert telling[-1].informativeness.mean > max(plain[-1].informativeness.mean, telling[0].informativeness.mean)
+    assert telling[-1].ndcg.mean < plain[-1].ndcg.mean
+
+
+def test_tune_on_a_small_log_says_so_and_keeps_a_simple_ranker(tmp_path):
+    log_file = write_log(tmp_path / "log.jsonl", communities(random.Random(0), users=60))
+    assert "too small to learn from" in tagtide("tune", log_file, "--out", tmp_path / "out").stdout
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["tagtide.toml"]
+    assert tagtide("replay", log_file, "--config", tmp_path / "out/tagtide.toml").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["evaluate", "--ranker=best"], 2, "the rankers are ltpa"),
+        (["evaluate", "--hide=all", "--after=2020-01-01"], 2, "only one of"),
+        (["evaluate", "--after=soon"], 2, "--after 'soon' is neither"),
+        (["evaluate", "--after=2020-01-01"], 1, "do the events have a `ts`?"),
+        (["tune", "--out=."], 2, "would be replaced, and holds kafka"),
+    ],
+)
+def test_mistakes_are_named(arguments, status, message, community, tmp_path):
+    (tmp_path / "tagtide.toml").write_text("[kafka]\nprefix = 'mine'\n")
+    assert message in tagtide(*arguments, community, status=status, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("command", ["evaluate", "study"])
+def test_a_tag_stays_text_in_the_report_and_the_terminal(command, tmp_path):
+    if (chromium := shutil.which("chromium")) is None:
+        leave_out("needs chromium")
+    tag, report = "<script>document.title='ran'</script><img src=x>[bold]", tmp_path / "report.html"
+    events = communities(random.Random(0), users=60)
+    events += [{"type": "tag_add", "user": user, "tag": text} for user in range(25) for text in (tag, "\x1b[2j")]
+    printed = tagtide(command, write_log(tmp_path / "log.jsonl", events), "--html", report).stdout
+    assert "<img src=x>[bold]" in printed
+    assert "\x1b" not in printed
+    with sync_playwright() as playwright:
+        page, requests = playwright.chromium.launch(executable_path=chromium).new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(report.as_uri())
+        assert tag in page.inner_text("main")
+        assert page.locator("script, img").count() == 0
+        assert page.locator(".bar.best").first.bounding_box()["width"] > 20
+        assert requests == [report.as_uri()]
