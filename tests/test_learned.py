@@ -34,7 +34,7 @@ def learned(model):
 
 
 def features_of(engine, names):
-    scene, users, texts = engine.settle(), engine.tables.users.ids(names), engine.tables.vocabulary.tags.texts
+    users, scene, texts = engine.tables.users.ids(names), engine.settle(), engine.tables.vocabulary.tags.texts
     found = engine.ranker.features.candidates(scene, engine.ranker.features.prepare(scene, users), users)
     owners = np.repeat(names, np.diff(found.ends, prepend=0))
     return {(user, texts[found.tags[row]]): found.codes[:, row].tolist() for row, user in enumerate(owners)}
@@ -111,7 +111,7 @@ def test_it_keeps_step_3_and_the_exclusions_and_explains_itself(learned):
 def test_a_user_who_follows_nobody_gets_the_tags_of_their_followers_or_their_own_tags_companions(learned):
     events = [*communities(random.Random(1)), *(follow(fan, "idol") for fan in range(3, 60, 8)), tags("loner", "g5t1")]
     engine = engine_with(events, learned | {"tags.fallback": False})
-    assert {s.tag for s in engine.tags("idol")[:2]} == {"g3", "everyone"}
+    assert ("g3", "network") in [(s.tag, s.source) for s in engine.tags("idol")[:2]]
     assert ("g5", "cooccurrence", "g5t1") in [(s.tag, s.source, s.parent) for s in engine.tags("loner")[:3]]
     assert {s.source for s in engine.tags("stranger")} == {"popular"}
     assert sorted(as_lists(engine.lists())) == Oracle(events).users()

@@ -13,7 +13,7 @@ TREES = 200
 PARAMETERS = {
     "objective": "cross_entropy",
     "num_leaves": LEAVES,
-    "learning_rate": 0.1,
+    "learning_rate": 0.05,
     "min_data_in_leaf": 100,
     "lambda_l2": 10,
     "feature_fraction": 0.5,

@@ -27,7 +27,7 @@ class Learned:
     def notice(self, scene: Scene, movement: Movement) -> bool:
         self.features.notice(scene, movement)
         # Signals also travel against the follows, to followees and co-followers.
-        return bool(len(movement.courted) or len(movement.retagged))
+        return bool(len(movement.rewired) or len(movement.retagged))
 
     def rank(self, scene: Scene, users: Array) -> Array:
         prepared, lists = self.features.prepare(scene, users), np.zeros((len(users), self._k), ENTRY)

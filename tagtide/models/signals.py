@@ -33,12 +33,14 @@ class Tally(NamedTuple):
     sums: Array  # By slot and signal; all zero between users.
     parents: Array  # By slot: the user's own tag that speaks for it most.
     totals: Array  # By signal: what a tag would get if every source held it.
+    own: Array  # By tag: whether the user holds it.
     ties: Array  # By user: _FOLLOWEE and _FOLLOWER bits; all zero between users.
 
 
 def tally(users: int, tags: int) -> Tally:
     slots, sums = np.zeros(tags + 1, np.uint32), np.zeros((tags + 1, WIDTH), np.int64)
-    return Tally(slots, slots.astype(ID), sums, slots.astype(ID), np.zeros(WIDTH), np.zeros(users, np.uint8))
+    own, ties = np.zeros(tags, np.uint8), np.zeros(users, np.uint8)
+    return Tally(slots, slots.astype(ID), sums, slots.astype(ID), np.zeros(WIDTH), own, ties)
 
 
 @kernel
@@ -79,9 +81,10 @@ def release(out: Tally, size: int) -> None:
 
 @kernel
 def _mark(network: Network, views: Views, user: int, out: Tally, on: int) -> None:
-    for taken in (row(network.tags, user), row(network.dismissed, user)):
-        for tag in taken:
-            out.slots[tag] = on
+    for tag in row(network.tags, user):
+        out.slots[tag], out.own[tag] = on, on
+    for tag in row(network.dismissed, user):
+        out.slots[tag] = on
     for other in row(network.followees, user):
         out.ties[other] = on * _FOLLOWEE
     for other in row(views.audience, user):
@@ -114,7 +117,7 @@ def _add_neighbour(network: Network, user: int, other: int, share: float, out: T
         return size
     same_tags, same_accounts = 0, 0
     for tag in held:
-        same_tags += out.slots[tag] == 1
+        same_tags += out.own[tag]
     for account in theirs[: len(theirs) if len(theirs) <= _WIDEST_CIRCLE else 0]:
         same_accounts += out.ties[account] != 0
     circle = same_accounts / np.sqrt((1.0 + len(theirs)) * (1.0 + network.followees.size[user]))
