@@ -255,7 +255,7 @@ def _reason(payload: bytes, error: Exception) -> str:
         return f"the event is larger than {MAX_EVENT_BYTES // 1024} KiB"
     if not payload.strip():
         return "the event is empty"
-    if isinstance(error, UnicodeDecodeError) or b"\0" in payload[:4]:
+    if isinstance(error, UnicodeDecodeError) or "UTF-8" in str(error) or b"\0" in payload[:4]:
         return "the text is not UTF-8"
     if isinstance(error, RecursionError):
         return "the JSON is nested too deeply"

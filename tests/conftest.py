@@ -12,8 +12,8 @@ def start_broker(tmp_path_factory):
         leave_out(f"needs Apache Kafka, for which {' and '.join(missing)} must be installed")
     brokers = []
 
-    def start(**properties):
-        brokers.append(Broker(tmp_path_factory.mktemp("kafka"), properties=BROKER_PROPERTIES | properties))
+    def start(port=None, sasl_port=0, **properties):
+        brokers.append(Broker(tmp_path_factory.mktemp("kafka"), port, BROKER_PROPERTIES | properties, sasl_port))
         brokers[-1].start()
         return brokers[-1]
 

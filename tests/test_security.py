@@ -19,14 +19,14 @@ def test_a_worker_connects_over_sasl_ssl(start_broker, tmp_path):
     subprocess.run([*keytool, "-exportcert", "-rfc", "-file", certificate], check=True, capture_output=True)
     login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_tagtide="{PASSWORD}";'
     broker = start_broker(
+        sasl_port=int(address.rpartition(":")[2]),
         **{
-            "listeners": f"SASL_SSL://{address}",
             "sasl.enabled.mechanisms": "PLAIN",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
             "ssl.keystore.location": store,
             "ssl.keystore.type": "PKCS12",
             "ssl.keystore.password": "changeit",
-        }
+        },
     )
     settings = {"kafka.brokers": address, "kafka.security": "SASL_SSL", "kafka.ca_file": certificate}
     settings |= {"kafka.username": "tagtide", "kafka.password": PASSWORD, "log.level": "debug"}

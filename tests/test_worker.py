@@ -14,6 +14,8 @@ from samples import START, WORKED_EXAMPLE, as_lists, random_events, real_data
 
 from tools.broker import free_port
 
+NO_DECAY = {"weights.half_life_days": 0}  # Where records bring today's date, the samples' counts would be spent.
+
 
 def test_twitter_ego_comes_out_as_replay_gives_it_and_a_restart_republishes_nothing(deployment):
     log = real_data("logs/twitter-ego.jsonl.gz")
@@ -90,7 +92,7 @@ def test_producers_as_they_really_are(deployment):
     rng = random.Random(2)
     events = random_events(rng, 2000, users=80, distinct_times=True)
     rng.shuffle(events)
-    worker = deployment.start().ready()
+    worker, now = deployment.start(settings=NO_DECAY).ready(), int(time.time())
     for index, codec in enumerate(["gzip", "snappy", "lz4", "zstd"]):
         producer = deployment.producer(**{"compression.type": codec, "linger.ms": 50})
         for event in events[index::5]:
@@ -110,16 +112,13 @@ def test_producers_as_they_really_are(deployment):
 
     # Without `ts`, the record's time counts, also where the record has to be passed on.
     producer = deployment.producer()
-    for partition, (kind, ts) in enumerate([("follow", 5), ("unfollow", 9), ("follow", 7), ("follow", 8)]):
+    for partition, (kind, ts) in enumerate([("unfollow", 5), ("follow", 9), ("unfollow", 7), ("unfollow", 8)]):
         event = {"type": kind, "user": "late", "target": "1"}
-        deployment.produce(producer, event, partition=partition, timestamp=(int(time.time()) - 100 + ts) * 1000)
-        events.append(event | {"ts": int(time.time()) - 100 + ts})
+        deployment.produce(producer, event, partition=partition, timestamp=(now + ts - 100) * 1000)
+        events.append(event | {"ts": now + ts - 100})
     producer.flush(30)
-    events[-4:] = sorted(events[-4:], key=lambda event: event["ts"])
-    newest = max(record.timestamp()[1] for record in deployment.read("follows") if b"late" in record.value())
-    events[-1]["ts"] = newest / 1000
 
-    deployment.assert_exact(events)
+    deployment.assert_exact(events, NO_DECAY)
     assert worker.metric("tagtide_forwarded_events_total") > 1000
     assert [json.loads(record.value())["reason"] for record in deployment.read("rejected")] == [
         "the event is empty"
@@ -132,7 +131,7 @@ def test_ten_thousand_mutated_events_either_count_or_are_rejected(deployment):
     payloads = [json.dumps(event).encode() for event in good]
     payloads += [mutated(rng, rng.choice(good)) for _ in range(10_000)] + [b"[" + b"0," * 200_000 + b"0]"]
     rng.shuffle(payloads)
-    worker = deployment.start().ready()
+    worker = deployment.start(settings=NO_DECAY).ready()
     producer = deployment.producer()
     for payload in payloads:
         producer.produce(f"{deployment.prefix}.interactions", payload, partition=0)

@@ -61,22 +61,21 @@ def jars() -> Path:
 class Broker:
     """One KRaft node that keeps its data in `folder`. It can be stopped and started again."""
 
-    def __init__(self, folder: Path, port: int | None = None, properties: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self, folder: Path, port: int | None = None, properties: Mapping[str, object] | None = None, sasl_port: int = 0
+    ) -> None:
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.log = folder / "broker.log"
         self._config = folder / "server.properties"
         self._process: subprocess.Popen[bytes] | None = None
-        controller = f"127.0.0.1:{free_port()}"
-        chosen = dict(properties or {})
-        listeners = ",".join(filter(None, [f"PLAINTEXT://{self.address}", str(chosen.pop("listeners", ""))]))
+        controller, secure = f"127.0.0.1:{free_port()}", f",SASL_SSL://127.0.0.1:{sasl_port}" if sasl_port else ""
         defaults = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{listeners},CONTROLLER://{controller}",
-            "advertised.listeners": listeners,
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}{secure}",
             "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL",
             "log.dirs": folder / "data",
             "auto.create.topics.enable": "false",
@@ -88,7 +87,9 @@ class Broker:
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 1,
         }
-        self._config.write_text("".join(f"{key}={value}\n" for key, value in (defaults | chosen).items()))
+        self._config.write_text(
+            "".join(f"{key}={value}\n" for key, value in {**defaults, **(properties or {})}.items())
+        )
         cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", f"--config={self._config}"]
         subprocess.run(self._java(*storage), check=True, stdout=subprocess.DEVNULL)

@@ -31,7 +31,7 @@ class KafkaSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if "@" in self.brokers or "/" in self.brokers:
             raise ValueError("brokers takes HOST:PORT pairs between commas, with no scheme and no password")
-        if self.security.startswith("SASL") != bool(self.username and self.password):
+        if {bool(self.username), bool(self.password)} != {self.security.startswith("SASL")}:
             raise ValueError("username and password go with security = SASL_SSL or SASL_PLAINTEXT, and only with it")
         if (self.ca_file or self.cert_file or self.key_file) and not self.security.endswith("SSL"):
             raise ValueError("certificate files need security = SSL or SASL_SSL")

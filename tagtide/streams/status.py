@@ -94,8 +94,9 @@ class Watch:
             self._ends |= await self._end_offsets(probe, [forwarded])
             return await self.drained(probe)
         if self._target is None:
-            views = [report.seen for report in self.reports.values()]
-            offsets = tuple(map(max, zip(*(view.offsets for view in views), strict=True)))
+            # Each partition's own word counts: another worker may have read past a marker that the owner never will.
+            views = [report.seen for _, report in sorted(self.reports.items())]
+            offsets = tuple(views[index % len(views)].offsets[index] for index in range(len(views[0].offsets)))
             self._target = View(offsets, max(view.day for view in views))
         return all(report.published and report.published.covers(self._target) for report in self.reports.values())
 

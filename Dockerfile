@@ -1,0 +1,17 @@
+FROM python:3.12-slim
+
+WORKDIR /opt/tagtide
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY tagtide tagtide
+RUN pip install --no-cache-dir --constraint constraints.txt . \
+    && useradd --create-home --uid 10001 tagtide \
+    && install --directory --owner tagtide /var/lib/tagtide
+
+USER tagtide
+WORKDIR /home/tagtide
+# Compiles the kernels into the image, so that a worker starts at once on the same kind of processor.
+RUN tagtide demo > /dev/null
+
+VOLUME /var/lib/tagtide
+ENTRYPOINT ["tagtide"]
+CMD ["worker", "--state", "/var/lib/tagtide", "--port", "6066"]

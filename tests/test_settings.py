@@ -1,0 +1,57 @@
+import pytest
+from processes import ROOT
+from samples import WORKED_EXAMPLE
+
+from tagtide import Engine, TagtideError, load_settings
+
+
+def test_set_beats_the_environment_which_beats_the_file(tmp_path):
+    config = tmp_path / "tagtide.toml"
+    config.write_bytes(b'\xef\xbb\xbf[tags]\r\nk = 1\r\nradius = 1\r\nexpansions = 7\r\ndeny = "lists/deny.txt"\r\n')
+    environment = {
+        "TAGTIDE_TAGS__K": "2",
+        "TAGTIDE_TAGS__RADIUS": "3",
+        "TAGTIDE_THREADS": "5",
+        "TAGTIDE_PORT": "tcp://",
+    }
+    settings = load_settings({"tags.k": "4", "tags.min_users": "3", "tags.fallback": "False"}, config, environment)
+    tags = settings.tags
+    assert (tags.k, tags.radius, tags.expansions, tags.min_users, tags.fallback, settings.threads) == (
+        4,
+        3,
+        7,
+        3,
+        False,
+        5,
+    )
+    assert tags.deny == tmp_path / "lists" / "deny.txt"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"tags.radious": 2}, "did you mean 'tags.radius'"),
+        ({"damping": 0.2}, "did you mean 'tags.damping'"),
+        ({"tags": {"radius": 4}}, "tags.radius = 4: expected `int` <= 3"),
+        ({"weights.follow": "nan"}, "weights.follow"),
+        ({"tags.ranker": "magic"}, "ltpa"),
+        ({"privacy.erase_within": 7}, "with its unit"),
+        ({"kafka.password": "hunter2"}, "go with security"),
+        ({"kafka.brokers": "me:hunter2@host:9092"}, "no password"),
+    ],
+)
+def test_mistakes_are_named(overrides, message):
+    with pytest.raises(TagtideError, match=message) as raised:
+        load_settings(overrides)
+    assert raised.value.exit_status == 2 and "hunter2" not in str(raised.value)
+
+
+def test_secrets_do_not_show():
+    assert "hunter2" not in repr(load_settings({"http.token": "hunter2"}))
+
+
+def test_the_papers_settings_weigh_by_retweets_alone():
+    engine = Engine(load_settings(config=ROOT / "examples" / "paper.toml"))
+    engine.apply(WORKED_EXAMPLE)
+    assert [(s.tag, round(s.score, 6)) for s in engine.tags("a")] == [("piano", 0.649641), ("jazz", 0.293893)]
+    assert engine.tags("e") == []
