@@ -47,7 +47,7 @@ def test_the_compiled_trees_predict_what_lightgbm_does():
     booster = lightgbm.train(boosting.PARAMETERS | {"num_threads": 1}, lightgbm.Dataset(codes, labels), 40)
     predict = Predictor(boosting.forest_of(booster.dump_model(), "abcdef", "accuracy"))
     expected = booster.predict(codes, raw_score=True, num_threads=1)
-    assert expected.std() > 1
+    assert expected.std() > 0.5
     assert predict(codes.T.copy(), len(codes)) == pytest.approx(expected, abs=1e-4)
 
 

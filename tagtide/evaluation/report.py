@@ -11,6 +11,13 @@ from tagtide.evaluation.metrics import Estimate
 from tagtide.evaluation.sections import Section, shown
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_MEASURES = [
+    "P@k is the share of a list's k places that match. MAP@k and nDCG@k also reward matches near the top.",
+    "Informative is nDCG with each match worth its idf, so that rare tags count for more.",
+    "Semantic is the cosine between the concepts of a list and those of the right answers.",
+    "Coverage is the share of users with a list, and variety the share of the suggestible tags that some list has.",
+    "Redundancy is the share of suggestions that mean the same as an earlier one, or as one of the user's own.",
+]
 
 
 def page(title: str, subtitle: str, sections: Iterable[Section]) -> bytes:
@@ -32,6 +39,9 @@ def page(title: str, subtitle: str, sections: Iterable[Section]) -> bytes:
         for column in section.charted if section.rows else ():
             _chart(charts, section, column)
         _table(_add(part, "div", kind="scroll"), section)
+    _add(main, "h2", "The measures")
+    for text in _MEASURES:
+        _add(main, "p", text)
     return b"<!doctype html>\n" + bytes(tostring(html, encoding="utf-8", method="html"))
 
 

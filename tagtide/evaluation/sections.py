@@ -29,7 +29,7 @@ def shown(cell: Cell) -> str:
     ['.250 ±.050', '25.0%', '2,500', '–']
     """
     if isinstance(cell, Estimate):
-        return f"{cell.mean:.3f} ±{max(cell.high - cell.mean, cell.mean - cell.low):.3f}".replace("0.", ".")
+        return f"{cell.mean:z.3f} ±{max(cell.high - cell.mean, cell.mean - cell.low):.3f}".replace("0.", ".")
     if isinstance(cell, float):
         return f"{cell:.1%}"
     return f"{cell:,}" if isinstance(cell, int) else "–" if cell is None else cell

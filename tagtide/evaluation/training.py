@@ -4,17 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tagtide.compiled import Array
 from tagtide.engine import Engine
 from tagtide.evaluation.boosting import Examples, fit
 from tagtide.evaluation.splits import Objective, Trial, hide_tags, tagged_users
-from tagtide.models.features import FEATURES
+from tagtide.models.features import FEATURES, Candidates
 from tagtide.models.forest import FORMAT, Forest
 from tagtide.models.learned import Learned
+from tagtide.state.ragged import Ragged
 
 LEAST_USERS = 100  # With tags, to learn from.
 _LISTS = 30_000  # To learn from. A smaller log gives each user several, with other tags hidden each time.
 _MOST_TURNS = 8  # For each user.
 _FOLDS = 10  # At least. Hiding more users at once would make the network look poorer than it is.
+_NEWCOMER_EVERY = 15  # Odd, since every second user of a trial loses all their tags.
 _MISSES_KEPT = 0.3  # Misses are most of the rows, and say least.
 
 
@@ -32,7 +35,8 @@ def gather_examples(engine: Engine, objective: Objective, seed: int) -> Examples
     rng = np.random.default_rng([seed, 1])
     settings = engine.settings.changed({"tags.ranker": "learned", "facets.file": None})
     untrained = Forest(FORMAT, objective, list(FEATURES), [])
-    parts = [_examples(trial, objective, rng) for trial in _folds(engine.fork(settings, forest=untrained), rng)]
+    trials = _folds(engine.fork(settings, forest=untrained), rng)
+    parts = [part for trial in trials for part in _examples(trial, objective, rng)]
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -46,17 +50,44 @@ def _folds(engine: Engine, rng: np.random.Generator) -> Iterator[Trial]:
                 return
 
 
-def _examples(trial: Trial, objective: Objective, rng: np.random.Generator) -> Examples:
+def _examples(trial: Trial, objective: Objective, rng: np.random.Generator) -> Iterator[Examples]:
     """A candidate's label is the nDCG that it would earn at the top of its list."""
-    engine = trial.engine
-    assert isinstance(engine.ranker, Learned)
-    scene, features, wanted = engine.settle(), engine.ranker.features, trial.wanted(objective)
-    found = features.candidates(scene, features.prepare(scene, trial.users), trial.users)
-    lists = np.repeat(np.arange(len(trial.users)), np.diff(found.ends, prepend=0))
-    tags = found.tags[: len(lists)]
-    labels = wanted.earned(lists, tags) / wanted.ideal(len(trial.users), engine.settings.tags.k)[lists]
-    # In the order of the tags' texts, so that the model does not depend on the order of events.
-    distinct, which = np.unique(tags, return_inverse=True)
-    rows = np.lexsort((engine.tables.vocabulary.tags.texts[distinct].argsort().argsort()[which], lists))
-    rows = rows[(labels[rows] > 0) | (rng.random(len(rows)) < _MISSES_KEPT)]
-    return Examples(found.codes[:, rows].T, labels[rows], np.where(labels[rows] > 0, 1, 1 / _MISSES_KEPT))
+    engine, wanted = trial.engine, trial.wanted(objective)
+    ideal = wanted.ideal(len(trial.users), engine.settings.tags.k)
+    for positions, found in _candidates(trial):
+        lists = np.repeat(positions, np.diff(found.ends, prepend=0))
+        tags = found.tags[: len(lists)]
+        labels = wanted.earned(lists, tags) / ideal[lists]
+        # In the order of the tags' texts, so that the model does not depend on the order of events.
+        distinct, which = np.unique(tags, return_inverse=True)
+        rows = np.lexsort((engine.tables.vocabulary.tags.texts[distinct].argsort().argsort()[which], lists))
+        rows = rows[(labels[rows] > 0) | (rng.random(len(rows)) < _MISSES_KEPT)]
+        yield Examples(found.codes[:, rows].T, labels[rows], np.where(labels[rows] > 0, 1, 1 / _MISSES_KEPT))
+
+
+def _candidates(trial: Trial) -> Iterator[tuple[Array, Candidates]]:
+    """Those of all the users, and then of a few as if they followed nobody, or had no followers either.
+
+    Every newcomer starts so, but a log may have nobody like that to learn from.
+    """
+    assert isinstance(trial.engine.ranker, Learned)
+    scene, features, everyone = trial.engine.settle(), trial.engine.ranker.features, np.arange(len(trial.users))
+    views, leaders = features.prepare(scene, trial.users)
+    yield everyone, features.candidates(scene, (views, leaders), trial.users)
+    for first, alone in ((0, False), (1, True)):
+        users, network = trial.users[first::_NEWCOMER_EVERY].copy(), scene.network
+        network = network._replace(followees=_emptied(network.followees, users))
+        seen = views._replace(followees=_emptied(views.followees, users))
+        if alone:
+            network = network._replace(followers=_emptied(network.followers, users))
+            seen = seen._replace(audience=_emptied(views.audience, users))
+        yield (
+            everyone[first::_NEWCOMER_EVERY],
+            features.candidates(scene._replace(network=network), (seen, leaders), users),
+        )
+
+
+def _emptied(rows: Ragged, indices: Array) -> Ragged:
+    size = rows.size.copy()
+    size[indices] = 0
+    return rows._replace(size=size)
