@@ -5,20 +5,25 @@ file is a sense, and so is a single pair, so the relation need not be transitive
 """
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tagtide.compiled import Array, kernel
+from tagtide.models.background import Background
 from tagtide.state.graph import Network
 from tagtide.state.names import Names
 from tagtide.state.ragged import ID, Ragged, Rows, grouped, row
 
 Senses = Ragged  # By tag: the ids of its senses.
+_Results = list[tuple[int, list[tuple[str, Hashable]]]]  # For some sources: its number, and what it found.
+_TAGS_A_JOB = 512
 
 
 class Source(Protocol):
     name: str  # As `explain` shows it.
+    slow: bool  # It is then called on another thread, and lists are refreshed when it has answered.
 
     def add(self, tags: Sequence[str]) -> Iterable[tuple[str, Hashable]]:
         """Learn new tags. Yields (tag, sense) for them, and for earlier tags that gain a sense through them."""
@@ -36,6 +41,7 @@ class Thesaurus:
         self._tags = tags
         self._ids: dict[tuple[int, Hashable], int] = {}
         self._keys: list[tuple[int, Hashable]] = []
+        self._background: Background[_Results] = Background()
 
     @property
     def count(self) -> int:
@@ -44,11 +50,7 @@ class Thesaurus:
     @property
     def pending(self) -> int:
         """How many tags have senses still to come."""
-        return 0
-
-    def collect(self, wait: bool) -> bool:
-        """Take in the senses that were found in the background. Returns whether lists may change."""
-        return False
+        return self._background.pending
 
     def source_of(self, sense: int) -> str:
         return self._sources[self._keys[sense][0]].name
@@ -58,19 +60,50 @@ class Thesaurus:
         if not len(tags):
             return
         texts = self._tags.texts[tags].tolist()
-        owners, senses = [], []
         for index, source in enumerate(self._sources):
-            for tag, sense in source.add(texts):
-                owners.append(self._tags[tag])
-                senses.append(self._ids.setdefault((index, sense), len(self._ids)))
-                if senses[-1] == len(self._keys):
-                    self._keys.append((index, sense))
-        self.rows.extend(*grouped(np.array(owners, ID), np.array(senses, ID)))
+            if not source.slow:
+                self._store(index, source.add(texts))
+        if any(source.slow for source in self._sources):
+            for first in range(0, len(texts), _TAGS_A_JOB):
+                piece = texts[first : first + _TAGS_A_JOB]
+                self._background.submit(partial(self._ask_slow_sources, piece), len(piece))
+
+    def collect(self, wait: bool) -> bool:
+        """Take in the senses that were found in the background. Returns whether lists may change."""
+        joined = False
+        for results in self._background.collect(wait):
+            for index, found in results:
+                # A tag may have been forgotten meanwhile, or have kept a sense from before its partner was.
+                news = [(tag, sense) for tag, sense in found if tag in self._tags and not self._has(tag, index, sense)]
+                before = self.count
+                self._store(index, news)
+                joined |= len(news) > self.count - before
+        return joined
+
+    def _ask_slow_sources(self, texts: Sequence[str]) -> _Results:
+        slow = [(index, source) for index, source in enumerate(self._sources) if source.slow]
+        return [(index, list(dict.fromkeys(source.add(texts)))) for index, source in slow]
+
+    def _has(self, tag: str, index: int, sense: Hashable) -> bool:
+        return (index, sense) in self._ids and self._ids[index, sense] in self.rows[self._tags[tag]]
+
+    def _store(self, index: int, found: Iterable[tuple[str, Hashable]]) -> None:
+        owners, senses = [], []
+        for tag, sense in found:
+            owners.append(self._tags[tag])
+            senses.append(self._ids.setdefault((index, sense), len(self._ids)))
+            if senses[-1] == len(self._keys):
+                self._keys.append((index, sense))
+        if owners:
+            self.rows.extend(*grouped(np.array(owners, ID), np.array(senses, ID)))
 
     def forget(self, tags: Array, texts: Sequence[str]) -> None:
         """Drop these tags, and renumber the senses that remain."""
         for source in self._sources:
-            source.forget(texts)
+            if source.slow:
+                self._background.submit(partial(source.forget, texts), 0)
+            else:
+                source.forget(texts)
         self.rows.size[tags] = 0
         everyone = np.arange(len(self.rows.size), dtype=ID)
         senses = self.rows.take(everyone)

@@ -1,8 +1,9 @@
 """Writing systems: where words end, and simplified Chinese for traditional."""
 
 import re
+import unicodedata
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 _HAN = r"\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _UNSPACED = _HAN + r"\u3040-\u30ff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # And kana, Thai, Lao, Burmese, Khmer.
@@ -19,6 +20,15 @@ def simplified(text: str) -> str:
     '机器学习 jazz'
     """
     return text if text.isascii() or not HAN.search(text) else _converter()(text)
+
+
+@lru_cache(maxsize=2**15)
+def script_of(character: str) -> str:
+    """
+    >>> [script_of(character) for character in "é茶я7"]
+    ['LATIN', 'CJK', 'CYRILLIC', '']
+    """
+    return re.split("[ -]", unicodedata.name(character, ""))[0] if character.isalpha() else ""
 
 
 @cache

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 class SynonymGroups:
     name = "synonym file"
+    slow = False
 
     def __init__(self, groups: Iterable[Iterable[str]]) -> None:
         self._groups_of: defaultdict[str, list[int]] = defaultdict(list)

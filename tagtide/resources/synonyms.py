@@ -1,25 +1,31 @@
 """The sources of synonyms that the settings ask for."""
 
-from pathlib import Path
-
 from tagtide.errors import UsageError
 from tagtide.models.redundancy import Source
 from tagtide.models.spelling import Spelling
 from tagtide.models.synonyms import SynonymGroups
-from tagtide.resources.wordlists import read_lines
+from tagtide.resources.groups import read_groups
 from tagtide.settings.dedupe import DedupeSettings
-from tagtide.text import normalise
 
 
 def synonym_sources(settings: DedupeSettings) -> list[Source]:
+    """Raises UsageError if one of them cannot be had, so that nothing runs with less than was asked for."""
     sources: list[Source] = [Spelling()] if settings.spelling else []
     if settings.synonyms is not None:
-        sources.append(SynonymGroups(_read_groups(settings.synonyms)))
+        sources.append(SynonymGroups(read_groups(settings.synonyms, "dedupe.synonyms").synonyms))
+    # These are imported only when asked for, to keep the default start quick.
+    if settings.knowledge is not None:
+        from tagtide.models.knowledge.esa import Esa
+        from tagtide.resources.knowledge import open_concept_graph
+
+        try:
+            graph = open_concept_graph(settings.knowledge)
+        except UsageError as error:
+            raise UsageError(f"dedupe.knowledge: {error}") from None
+        sources.append(Esa(graph, settings.alpha or graph.alpha, settings.guards))
+    if settings.model is not None:
+        from tagtide.models.knowledge.embedding import EmbeddingModel
+        from tagtide.resources.knowledge.models import load_encoder
+
+        sources.append(EmbeddingModel(load_encoder(settings.model), settings.model_threshold, settings.guards))
     return sources
-
-
-def _read_groups(path: Path) -> list[set[str]]:
-    lines = read_lines(path, "dedupe.synonyms")
-    if lines and not any("\t" in line.strip() for line in lines):
-        raise UsageError(f"dedupe.synonyms: {path}: no line has a tab; put a tab between the tags of a group")
-    return [set(filter(None, map(normalise, line.split("\t")))) for line in lines]

@@ -1,7 +1,9 @@
 """Reading the text files in which operators list tags."""
 
 import csv
+import gzip
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,15 +15,22 @@ _HEADINGS = re.compile(
 )
 
 
-def read_lines(path: Path, setting: str) -> list[str]:
+def read_lines(path: Path, setting: str, keep_blank: bool = False) -> list[str]:
     """The lines that are not blank. None is a comment, since a tag may begin with `#`."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            text = str(file.read())
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise UsageError(f"{setting}: {path}: not a whole gzip file: {error}") from None
     except OSError as error:
         raise UsageError(f"{setting}: {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{setting}: {path}: the text is not UTF-8") from None
-    return [line for line in text.split("\n") if line.strip()]
+    return [line for line in text.split("\n") if keep_blank or line.strip()]
+
+
+def separator_of(path: Path) -> str:
+    return "a comma" if ".csv" in path.suffixes else "a tab"
 
 
 def split_rows(lines: Iterable[str], path: Path) -> Iterator[list[str]]:

@@ -1,19 +1,27 @@
-"""The demo: a small made-up community, and four events that each move a list."""
+"""The demo: a small made-up community, and five events that each move a list."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from tagtide.cli.prose import explanation_lines
 from tagtide.engine import Engine
+from tagtide.models.knowledge.concepts import ConceptGraph
+from tagtide.models.knowledge.esa import Esa
 from tagtide.output import Suggestion
+from tagtide.resources.knowledge.building import build_graph
+from tagtide.resources.knowledge.storage import open_concept_graph, save_concept_graph
 from tagtide.settings import Settings
 
 _HERE = Path(__file__).parent
 SETTINGS = {"tags.k": 5, "dedupe.synonyms": str(_HERE / "synonyms.tsv")}
 _HERO = "newcomer"
+_COMPARED = [("football", "soccer"), ("football", "rugby"), ("football", "jazz")]
 _STEPS = [
     (
         "A follow brings in the tags of the followee, and of those whom they follow.",
@@ -31,10 +39,22 @@ _STEPS = [
         "A followee who holds three words for one thing fills one place, not three.",
         '{"type":"tags","user":"lab-notes","tags":["travel","tour","旅行","Machine Learning"]}',
     ),
+    (
+        "No list says that football is soccer, but the same articles of an encyclopedia link to both (ESA).",
+        '{"type":"tags","user":"lab-notes","tags":["travel","tour","football","soccer","rugby"]}',
+    ),
 ]
 
 
 def run(settings: Settings) -> None:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if settings.dedupe.knowledge is None:
+            save_concept_graph(build_graph({"dump": _HERE / "encyclopedia.xml"}).graph, Path(folder))
+            settings = replace(settings, dedupe=replace(settings.dedupe, knowledge=Path(folder)))
+        _tour(settings)
+
+
+def _tour(settings: Settings) -> None:
     console = Console(highlight=False, markup=False)
     community = (_HERE / "community.jsonl").read_bytes().splitlines()
     console.print(f"Streaming {len(community)} events. The first run also compiles the kernels, which takes a while.")
@@ -51,9 +71,19 @@ def run(settings: Settings) -> None:
         after = engine.tags(_HERO)
         console.print(_table(before, after))
         before = after
+    if settings.dedupe.knowledge is not None:
+        console.print(*_cosines(open_concept_graph(settings.dedupe.knowledge), settings), sep="\n")
     console.print(f"\nWhy, as `tagtide explain {_HERO}` tells it:", style="bold")
     for line in explanation_lines(engine.explain(_HERO)):
         console.print(line, soft_wrap=True)
+
+
+def _cosines(graph: ConceptGraph, settings: Settings) -> Iterator[str]:
+    esa = Esa(graph, settings.dedupe.alpha or graph.alpha, settings.dedupe.guards)
+    yield f"   Over {graph.size} articles, two tags mean the same from a cosine of {esa.threshold}:"
+    for pair, likeness in zip(_COMPARED, esa.measure(_COMPARED), strict=True):
+        verdict = "same" if likeness.reaches(esa.threshold) else "different"
+        yield f"   {' and '.join(pair):22} {likeness.cosine:.3f}  {verdict}"
 
 
 def _table(before: list[Suggestion], after: list[Suggestion]) -> Table:

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from tagtide.errors import UsageError
 from tagtide.resources.knowledge.blocks import Advance, read_blocks
 from tagtide.resources.knowledge.pages import Pages, pages_of
-from tagtide.resources.wordlists import is_header, split_rows
+from tagtide.resources.wordlists import is_header, separator_of, split_rows
 
 KINDS = ("articles", "links", "categories", "redirects")
 
@@ -54,8 +54,9 @@ def _rows(path: Path, block: bytes, first: int, columns: int) -> Iterator[list[s
         if not row:
             continue
         if len(row) != columns:
-            separator = "commas" if ".csv" in path.suffixes else "tabs"
-            raise UsageError(f"{path}:{number}: expected {columns} columns, split by {separator}, and found {len(row)}")
+            raise UsageError(
+                f"{path}:{number}: expected {columns} cells, split by {separator_of(path)}, not {len(row)}"
+            )
         if not (opening and is_header(row)):
             yield [unquote(cell).replace("_", " ") for cell in row]
         opening = False
