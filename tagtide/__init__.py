@@ -4,16 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tagtide.client import Client
     from tagtide.engine import Engine
     from tagtide.errors import BadEventsError, TagtideError
     from tagtide.output import Suggestion, TagList
     from tagtide.settings import Settings, load_settings
 
-__all__ = ["BadEventsError", "Engine", "Settings", "Suggestion", "TagList", "TagtideError", "load_settings"]
+__all__ = ["BadEventsError", "Client", "Engine", "Settings", "Suggestion", "TagList", "TagtideError", "load_settings"]
 
 # Imported on first use, so that the command line starts without Numba.
 _HOMES = {
     "BadEventsError": "errors",
+    "Client": "client",
     "Engine": "engine",
     "Settings": "settings",
     "Suggestion": "output",

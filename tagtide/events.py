@@ -4,10 +4,10 @@ Decoding leaves an event in one form: ids and tags are strings, and `ts` is epoc
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from typing import Annotated, ClassVar, NamedTuple, get_args
+from typing import Annotated, Any, ClassVar, NamedTuple, get_args
 
 import msgspec
 from msgspec import Meta
@@ -222,6 +222,7 @@ AnyEvent = (
     | Tags | TagAdd | TagRemove | Dismiss | Undismiss | Profile | Hide | Unhide | DeleteUser
 )  # fmt: skip
 EVENT_TYPES: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyEvent)}
+EventLike = Mapping[str, Any] | Event | str | bytes
 
 _decode = msgspec.json.Decoder(AnyEvent).decode
 encode = msgspec.json.Encoder().encode
@@ -248,6 +249,18 @@ def decode_all(payloads: Sequence[bytes]) -> Decoded:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             index = len(events) + len(rejects)
             rejects[index] = _reason(payloads[index], error)
+
+
+def decode_given(events: EventLike | Iterable[EventLike]) -> Decoded:
+    """Decode, and so check, what a Python program gives: one event or several."""
+    batch = [events] if isinstance(events, Mapping | Event | str | bytes) else events
+    return decode_all(list(map(_as_json, batch)))
+
+
+def _as_json(event: EventLike) -> bytes:
+    if isinstance(event, str):
+        return event.encode(errors="surrogatepass")
+    return event if isinstance(event, bytes) else encode(event)
 
 
 def _reason(payload: bytes, error: Exception) -> str:

@@ -6,7 +6,11 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from tagtide.cli.broker import run_with_kafka
 from tagtide.cli.loading import new_engine
@@ -14,7 +18,12 @@ from tagtide.cli.terminal import tell
 from tagtide.errors import TagtideError
 from tagtide.settings import Settings
 
+if TYPE_CHECKING:
+    from tagtide.engine import Engine
+    from tagtide.streams.local import LocalService
+
 log = logging.getLogger(__name__)
+_USUAL_PORT = 6066
 
 
 def run_worker(settings: Settings, folder: Path) -> None:
@@ -36,10 +45,33 @@ def run_worker(settings: Settings, folder: Path) -> None:
             log.info("listening", extra={"url": worker.url})
             await worker.run()
 
-    sys.setswitchinterval(0.001)  # An event passes through three threads, and waits for the GIL at each.
+    _run(work(), settings)
+
+
+def run_locally(engine: "Engine", meanwhile: Callable[["LocalService", str], Awaitable[None]] | None = None) -> None:
+    """Serve an engine with no broker. `meanwhile` is started with the service and its URL."""
+    from tagtide.streams.local import LocalService
+    from tagtide.web.server import serving
+
+    async def work() -> None:
+        service, http = LocalService(engine), engine.settings.http
+        await service.ask(lambda engine: engine.explain(""))  # Derives the graph, and loads the kernels.
+        async with serving(service, replace(http, port=_USUAL_PORT) if http.port is None else http) as url:
+            tell(f"serving on {url}; Ctrl-C stops")
+            await asyncio.gather(service.run(), *([meanwhile(service, url)] if meanwhile else []))
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: os._exit(0))
+    _run(work(), engine.settings)
+
+
+def _run(work: Coroutine[Any, Any, None], settings: Settings) -> None:
+    sys.setswitchinterval(
+        0.0005
+    )  # A request or an event passes through several threads, and waits for the GIL at each.
     status = 0
     try:
-        run_with_kafka(work(), settings)
+        run_with_kafka(work, settings)
     except TagtideError as error:
         tell(f"tagtide: {error}")
         status = error.exit_status

@@ -1,7 +1,8 @@
 """Small integers for users' names. A compiled hash table, since every event looks up two among millions."""
 
+import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -36,6 +37,15 @@ class Users:
     def find(self, name: str) -> int:
         """The user's id, or NOBODY."""
         return int(self.unpack(pack_names(name.encode(errors="replace").decode()), add=False)[0])
+
+    def containing(self, part: str) -> Iterator[int]:
+        """The ids of the users whose names contain `part`."""
+        ends, text, user = self._table.ends[: self.count], self._table.text.data, 0
+        search = re.compile(re.escape(part.encode(errors="replace"))).search
+        while user + 1 < self.count and (found := search(text, ends[user], ends[-1])):
+            user = int(np.searchsorted(ends, found.start(), side="right"))
+            if found.end() <= ends[user]:
+                yield user
 
     def unpack(self, packed: bytes, add: bool = True) -> Array:
         """The ids of the names in MessagePack strings, or arrays of them, end to end."""

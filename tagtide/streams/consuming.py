@@ -1,6 +1,6 @@
 """Reading what the workers have written: the lists, and the stored state."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 import msgspec
@@ -28,7 +28,7 @@ async def latest_lists(settings: KafkaSettings) -> list[bytes]:
         return [record for _, record in sorted((await read_latest(consumer, partitions)).items())]
 
 
-async def follow_lists(settings: KafkaSettings, from_start: bool) -> AsyncIterator[list[bytes]]:
+async def follow_lists(settings: KafkaSettings, from_start: bool) -> AsyncGenerator[list[bytes]]:
     """Records as they are published. A tombstone comes as an empty list. The first batch, empty, means ready."""
     async with _opened(settings, [topics.Topics(settings).lists]) as (consumer, partitions):
         consumer.assign(partitions)

@@ -1,9 +1,10 @@
 """Reading logs: JSON Lines, plain or gzipped, from files or standard input."""
 
+import re
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from gzip import BadGzipFile
 from io import BufferedReader
 from pathlib import Path
@@ -16,6 +17,8 @@ from tagtide.errors import TagtideError, UsageError
 from tagtide.events import MAX_EVENT_BYTES, Decoded, Event, decode_all
 
 STDIN = "-"
+_SEPARATED = re.compile(rb"\S[,;| \t]+\S")
+_TABLE_WORDS = {b"tag": "tags", b"block": "blocks", b"count": "interactions", b"weight": "interactions"}
 _BLOCK = 2**20  # Small enough for its events to stay in the processor's cache.
 
 
@@ -54,6 +57,8 @@ def read_blocks(log: str) -> Iterator[Block]:
     """A log in blocks of whole lines. A line that is too long is cut, but stays too long to be an event."""
     unfinished, size, opening = b"", 0, True
     for data, size_on_disk in _pieces(log):
+        if opening and not unfinished:
+            _refuse_other_formats(log, data[: 2**16])
         data, size = unfinished + data, size + size_on_disk
         # A carriage return at the very end may be half of a CRLF.
         end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
@@ -98,17 +103,39 @@ def read_events(logs: Iterable[str], listener: Listener) -> Iterator[list[Event]
             yield decode_lines(log, lines, listener)[0]
 
 
-def _pieces(log: str) -> Iterator[tuple[bytes, int]]:
+@contextmanager
+def opened(path: str) -> Iterator[tuple[BufferedReader, BufferedReader]]:
+    """A file as it is on disk, and its content, which differ if it is gzipped."""
     try:
         with ExitStack() as stack:
-            raw = cast(BufferedReader, sys.stdin.buffer if log == STDIN else stack.enter_context(open(log, "rb")))
-            # `read1` returns what a pipe has now, so that a live feed is not held up.
-            read = stack.enter_context(igzip.open(raw)).read if log.lower().endswith(".gz") else raw.read1
-            position = 0
-            while data := read(_BLOCK):
-                before, position = position, raw.tell() if raw.seekable() else position + len(data)
-                yield data, position - before
+            raw = cast(BufferedReader, sys.stdin.buffer if path == STDIN else stack.enter_context(open(path, "rb")))
+            yield raw, stack.enter_context(igzip.open(raw)) if path.lower().endswith(".gz") else raw
     except (EOFError, IsalError, BadGzipFile) as error:  # type: ignore[misc]
-        raise TagtideError(f"{log}: not a whole gzip file: {error}") from None
+        raise TagtideError(f"{path}: not a whole gzip file: {error}") from None
     except OSError as error:
-        raise UsageError(f"{log}: {error.strerror}") from None
+        raise UsageError(f"{path}: {error.strerror}") from None
+
+
+def _pieces(log: str) -> Iterator[tuple[bytes, int]]:
+    with opened(log) as (raw, content):
+        # `read1` returns what a pipe has now, so that a live feed is not held up.
+        read, position = raw.read1 if content is raw else content.read, 0
+        while data := read(_BLOCK):
+            before, position = position, raw.tell() if raw.seekable() else position + len(data)
+            yield data, position - before
+
+
+def _refuse_other_formats(log: str, opening: bytes) -> None:
+    """One line for a whole file that is no log, and not one for each of its lines."""
+    lines = [line.strip() for line in opening.removeprefix(BOM_UTF8).splitlines()[:20] if line.strip()]
+    if opening.startswith(b"\x1f\x8b"):
+        raise UsageError(f"{log} is gzipped; name it *.gz, or pipe it through gunzip")
+    if b"\0" in opening[:4]:
+        raise UsageError(f"{log}: the text is not UTF-8")
+    if len(lines) > 1 and lines[0] in (b"[", b"{"):
+        raise UsageError(f"{log} is indented JSON; a log has one event a line, as `jq -c '.[]'` prints an array")
+    separated = [line for line in lines if _SEPARATED.search(line) and not line.startswith((b"{", b"["))]
+    if len(separated) > 1 and not any(line.startswith(b"{") for line in lines):
+        header = b" ".join(lines[:5]).lower()
+        kind = next((kind for word, kind in _TABLE_WORDS.items() if word in header), "follows")
+        raise UsageError(f"{log} is a table, not a log of events; convert it with `tagtide import {kind} {log}`")

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
@@ -11,39 +11,53 @@ from tagtide.columns import stamp, times_of
 from tagtide.events import Event, encode
 from tagtide.settings.service import KafkaSettings
 from tagtide.streams import topics
-from tagtide.streams.connection import REQUEST_TIMEOUT, connected, new_admin, new_producer
+from tagtide.streams.connection import REQUEST_TIMEOUT, TROUBLE, connected, new_admin, new_producer
 from tagtide.streams.writing import Parcel, produce
 
 
 class Sender:
-    def __init__(self, producer: AIOKafkaProducer, partitions: dict[str, list[TopicPartition]]) -> None:
-        self._producer = producer
-        self._partitions = partitions
+    """Connects at its first batch, and creates the input topics if they are missing."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._stack, self._connecting = AsyncExitStack(), asyncio.Lock()
+        self._producer: AIOKafkaProducer | None = None
+        self._partitions: dict[str, list[TopicPartition]] = {}
+
+    async def close(self) -> None:
+        self._producer = None
+        await self._stack.aclose()
 
     async def send(self, events: Sequence[Event]) -> None:
         """Send each event to its topic, keyed by its user. Returns when the broker has them all."""
+        producer = await self._connect()
         routed: defaultdict[TopicPartition, list[tuple[bytes, bytes]]] = defaultdict(list)
         for event in events:
             user, partitions = str(event.user), self._partitions[event.topic]
             routed[partitions[topics.partition_of(user, len(partitions))]].append((user.encode(), encode(event)))
-        async with asyncio.timeout(4 * REQUEST_TIMEOUT):
-            await produce(self._producer, {partition: Parcel(records) for partition, records in routed.items()})
+        try:
+            async with asyncio.timeout(4 * REQUEST_TIMEOUT):
+                await produce(producer, {partition: Parcel(records) for partition, records in routed.items()})
+        except TROUBLE:
+            await self.close()  # A producer that has failed stays failed.
+            raise
 
-
-@asynccontextmanager
-async def open_sender(settings: KafkaSettings) -> AsyncIterator[Sender]:
-    """Creates the input topics if they are missing."""
-    inputs = topics.Topics(settings).inputs
-    async with connected(new_admin(settings)) as admin:
-        partitions = await topics.create(admin, settings, {topic: {} for topic in inputs.values()})
-    async with connected(new_producer(settings)) as producer:
-        yield Sender(producer, {name: partitions[topic] for name, topic in inputs.items()})
+    async def _connect(self) -> AIOKafkaProducer:
+        async with self._connecting:
+            if self._producer is None:
+                inputs = topics.Topics(self._settings).inputs
+                async with connected(new_admin(self._settings)) as admin:
+                    found = await topics.create(admin, self._settings, {topic: {} for topic in inputs.values()})
+                self._partitions = {name: found[topic] for name, topic in inputs.items()}
+                self._producer = await self._stack.enter_async_context(connected(new_producer(self._settings)))
+            return self._producer
 
 
 async def send_log(settings: KafkaSettings, batches: Iterator[list[Event]]) -> int:
     """Send a log's events, stamped as a replay would stamp them. Returns how many."""
-    sent, newest = 0, 0.0
-    async with open_sender(settings) as sender:
+    sent, newest, sender = 0, 0.0, Sender(settings)
+    try:
+        await sender.send([])
         # Read here, not in a thread: Ctrl-C must end a wait on standard input.
         for events in batches:
             times = times_of(events)
@@ -52,4 +66,6 @@ async def send_log(settings: KafkaSettings, batches: Iterator[list[Event]]) -> i
                 event.ts = ts
             await sender.send(events)
             sent += len(events)
+    finally:
+        await sender.close()
     return sent

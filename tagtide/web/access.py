@@ -1,6 +1,7 @@
 """Who may use the HTTP server."""
 
 import hmac
+import re
 from ipaddress import ip_address
 
 from aiohttp import web
@@ -10,7 +11,7 @@ from tagtide.errors import UsageError
 from tagtide.settings.service import HttpSettings
 from tagtide.web.replies import refusal
 
-OPEN_PATHS = {"/healthz", "/readyz"}  # They tell nothing but up or down.
+_OPEN_PATHS = re.compile(r"/|/healthz|/readyz|/dashboard/[\w.]+")  # They hold no data.
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
@@ -34,7 +35,7 @@ def guard(settings: HttpSettings) -> Middleware:
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path in OPEN_PATHS:
+        if _OPEN_PATHS.fullmatch(request.path):
             return await handler(request)
         # A page from elsewhere reaches loopback directly, or under a name of its own that it points there.
         if request.headers.get("Origin", f"//{request.host}").partition("//")[2] != request.host:

@@ -4,11 +4,31 @@ from typing import Any
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from tagtide.errors import TagtideError, UsageError
 
 
-def reply(value: Any) -> web.Response:
-    return web.Response(body=msgspec.json.encode(value), content_type="application/json")
+class Refusal(msgspec.Struct):
+    error: str
+
+
+def reply(value: Any, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), status=status, content_type="application/json")
 
 
 def refusal(kind: type[web.HTTPError], message: str) -> web.HTTPError:
-    return kind(text=msgspec.json.encode({"error": message}).decode(), content_type="application/json")
+    return kind(text=msgspec.json.encode(Refusal(message)).decode(), content_type="application/json")
+
+
+@web.middleware
+async def refusals_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """aiohttp's own refusals, such as of an unknown path or a large body, and tagtide's errors."""
+    try:
+        return await handler(request)
+    except web.HTTPError as error:
+        if error.content_type == "application/json":
+            raise
+        return reply(Refusal(error.text or error.reason), error.status)
+    except TagtideError as error:
+        return reply(Refusal(str(error)), 400 if isinstance(error, UsageError) else 503)

@@ -1,43 +1,32 @@
 """The HTTP server."""
 
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Protocol, TypeVar
+from pathlib import Path
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from yarl import URL
 
-from tagtide.engine import Engine
 from tagtide.errors import TagtideError
 from tagtide.settings.service import HttpSettings
-from tagtide.streams.worker.metrics import Metrics
 from tagtide.web.access import add_headers, guard
-from tagtide.web.replies import refusal, reply
+from tagtide.web.api import MAX_BODY_BYTES, Api
+from tagtide.web.openapi import description
+from tagtide.web.replies import refusals_as_json, reply
+from tagtide.web.service import Service
 
-Result = TypeVar("Result")
-
-
-class Service(Protocol):
-    metrics: Metrics
-
-    @property
-    def ready(self) -> bool: ...
-
-    @property
-    def can_answer(self) -> bool: ...
-
-    async def ask(self, question: Callable[[Engine], Result]) -> Result: ...
+_DASHBOARD = Path(__file__).with_name("dashboard")
 
 
 @asynccontextmanager
 async def serving(service: Service, settings: HttpSettings) -> AsyncIterator[str]:
     """Yields the URL."""
-    app = web.Application(middlewares=[guard(settings)])
+    app = web.Application(middlewares=[guard(settings), refusals_as_json], client_max_size=MAX_BODY_BYTES)
     app.on_response_prepare.append(add_headers)
-    app.add_routes(_routes(service))
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    app.add_routes([*_routes(service), *Api(service).routes()])
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
@@ -53,11 +42,6 @@ async def serving(service: Service, settings: HttpSettings) -> AsyncIterator[str
 def _routes(service: Service) -> web.RouteTableDef:
     routes = web.RouteTableDef()
 
-    async def ask(question: Callable[[Engine], object]) -> web.Response:
-        if not service.can_answer:
-            raise refusal(web.HTTPServiceUnavailable, "still catching up")
-        return reply(await service.ask(question))
-
     @routes.get("/healthz")
     async def health(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -72,12 +56,13 @@ def _routes(service: Service) -> web.RouteTableDef:
             body=generate_latest(service.metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
         )
 
-    @routes.get("/v1/explanation")
-    async def explanation(request: web.Request) -> web.Response:
-        return await ask(lambda engine: engine.explain(request.query["user"]))
+    @routes.get("/openapi.json")
+    async def openapi(request: web.Request) -> web.Response:
+        return reply(description())
 
-    @routes.get("/v1/related")
-    async def related(request: web.Request) -> web.Response:
-        return await ask(lambda engine: engine.related(request.query["tag"], int(request.query["limit"])))
+    @routes.get("/")
+    async def dashboard(request: web.Request) -> web.FileResponse:
+        return web.FileResponse(_DASHBOARD / "index.html")
 
+    routes.static("/dashboard", _DASHBOARD)
     return routes

@@ -102,9 +102,16 @@ def export(
 
 def _ask(settings: "Settings", url: str | None, what: str, query: dict[str, str], kind: type[Answer]) -> Answer:
     from tagtide.cli.broker import run_with_kafka
-    from tagtide.web.asking import ask_a_worker
+    from tagtide.streams.asking import Workers
 
-    return run_with_kafka(ask_a_worker(settings, url, what, query, kind), settings)
+    async def ask() -> Answer:
+        workers = Workers(settings, url)
+        try:
+            return await workers.ask(what, query, kind)
+        finally:
+            await workers.close()
+
+    return run_with_kafka(ask(), settings)
 
 
 def _show(answer: Answer, as_json: bool, in_words: Callable[[Answer], Iterable[str]]) -> None:

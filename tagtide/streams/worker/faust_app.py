@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from faust.app import BootStrategy as Boot
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
@@ -134,6 +134,10 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             max_poll_interval_ms=2**31 - 1,  # Back-pressure is not a fault.
         )
 
+    async def on_thread_stop(self) -> None:
+        with suppress(asyncio.CancelledError):  # aiokafka lets its own escape when the broker is away.
+            await super().on_thread_stop()
+
     async def crash(self, exc: BaseException) -> None:
         self.parent_loop.call_soon_threadsafe(self.app.member.on_failure, exc)
 
@@ -153,6 +157,8 @@ class _Consumer(driver.Consumer):
                 await asyncio.gather(*map(self._deliver, bundles))
             except OffsetOutOfRangeError as error:
                 member.on_out_of_range(error.args[0])
+            except NoOffsetForPartitionError:
+                continue  # A rebalance came during the fetch. The next one seeks.
             except Exception as error:
                 if not getattr(error, "retriable", False):
                     member.on_failure(error)

@@ -22,11 +22,11 @@ from tagtide.streams import topics
 from tagtide.streams.connection import REQUEST_TIMEOUT, connected, new_consumer, new_producer
 from tagtide.streams.engine_thread import EngineThread
 from tagtide.streams.internals import touch
+from tagtide.streams.metrics import Metrics
 from tagtide.streams.reading import Bundle, read_to_end
 from tagtide.streams.status import REPORT_INTERVAL, Report, View
 from tagtide.streams.worker.changelogs import checkpoint_from
 from tagtide.streams.worker.intake import Intake, Taken
-from tagtide.streams.worker.metrics import Metrics
 from tagtide.streams.worker.placement import Placement
 from tagtide.streams.worker.refresher import Outbox, Refresher
 from tagtide.streams.worker.replica import Replica

@@ -1,10 +1,8 @@
 """The loop that refreshes this worker's users and hands their lists to the owners of their partitions."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,15 +12,14 @@ from tagtide.engine.rendering import Rendered
 from tagtide.engine.scheduler import ACTED
 from tagtide.output import TagList
 from tagtide.streams.engine_thread import EngineThread
+from tagtide.streams.pacing import Pace
 from tagtide.streams.status import View
 from tagtide.streams.worker.placement import Placement
 from tagtide.streams.worker.replica import Replica
 from tagtide.streams.worker.tag_tables import TagTables
 
-_SLICE = 0.01  # Seconds for which a step may hold the engine's thread.
 _OUTBOX = 8192  # Lists. Refreshing waits while any partition has more to publish.
 _FAR_BEHIND = 50_000  # Events. Lists computed now would soon be outdated, so events get most of the time.
-_SWEEP_RESERVE = 60.0  # Seconds of sweeping that a quiet worker saves up.
 
 
 @dataclass
@@ -46,7 +43,7 @@ class Refresher:
         self._outboxes: dict[int, Outbox] = {}
         self._owned = np.zeros(engine.settings.kafka.partitions, bool)
         self._sweep: tuple[View, list[Outbox]] | None = None
-        self._limit = 256
+        self._pace = Pace(engine)
         engine.owns = lambda users: np.asarray(self._owned[placement.of(users)])
 
     def warm_up(self) -> None:
@@ -77,30 +74,23 @@ class Refresher:
         return self._engine.forget_unused_tags()
 
     async def run(self, lag: Callable[[], int]) -> None:
-        share, reserve, last = self._engine.settings.publish.sweep_share, _SWEEP_RESERVE, time.monotonic()
         while True:
             self._replica.moved.clear()
             outboxes = list(self._outboxes.values())
             if not outboxes or any(len(outbox.lists) > _OUTBOX for outbox in outboxes):
                 await asyncio.sleep(0.005 if outboxes else 0.05)
                 continue
-            spent, swept, busy = await self._thread.run(self._step, reserve > 0 and lag() < _FAR_BEHIND)
+            await self._thread.run(self._step, lag() < _FAR_BEHIND)
             for outbox in outboxes:
                 outbox.wake()
-            now = time.monotonic()
-            reserve, last = min(_SWEEP_RESERVE, reserve + share * (now - last)) - spent * swept, now
             if lag() >= _FAR_BEHIND:
-                await asyncio.sleep(min(1.0, 9 * spent))
-            elif not busy:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(0.25 if self._engine.idle else 0.02):
-                        await self._replica.moved.wait()
+                await asyncio.sleep(min(1.0, 9 * self._pace.spent))
+            await self._pace.rest(self._replica.moved)
 
-    def _step(self, may_sweep: bool) -> tuple[float, bool, bool]:
-        """Returns the time spent, whether on a sweep, and whether there is more to do at once."""
-        began, engine, scheduler = time.monotonic(), self._engine, self._engine.scheduler
-        view, sweeps, was_sweeping = self._replica.view(), scheduler.sweeps, scheduler.sweeping
-        rendered = engine.refresh(self._limit, may_sweep)
+    def _step(self, may_sweep: bool) -> None:
+        engine, scheduler = self._engine, self._engine.scheduler
+        view, sweeps = self._replica.view(), scheduler.sweeps
+        rendered = self._pace.refresh(may_sweep)
         if scheduler.sweeps != sweeps:
             self._collect_tags()
             self._sweep = None if engine._thesaurus.pending else (view, list(self._outboxes.values()))
@@ -115,12 +105,6 @@ class Refresher:
         for outbox in self._outboxes.values():
             while outbox.unrefreshed and not scheduler.waiting_at(ACTED):
                 outbox.refreshed.append(outbox.unrefreshed.popleft())
-
-        spent, swept = time.monotonic() - began, (may_sweep and was_sweeping) or scheduler.sweeps != sweeps
-        busy = scheduler.backlog > 0 or ((may_sweep or scheduler.urgent) and (scheduler.sweeping or scheduler.drifted))
-        if busy:
-            self._limit = int(np.clip(self._limit * np.clip(_SLICE / spent, 0.7, 1.5), 256, 16_384))
-        return spent, swept, busy
 
     def _collect_tags(self) -> None:
         for partition, tags in self.tag_tables.changed().items():

@@ -5,23 +5,26 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from aiokafka import TopicPartition
 
 from tagtide.engine import Engine
+from tagtide.events import Event
 from tagtide.state.store import Store
 from tagtide.streams import topics
 from tagtide.streams.connection import TROUBLE, connected, new_admin, new_consumer
+from tagtide.streams.consuming import follow_lists
 from tagtide.streams.engine_thread import EngineThread
+from tagtide.streams.metrics import Metrics
 from tagtide.streams.reading import Bundle
+from tagtide.streams.sending import Sender
 from tagtide.streams.worker import upkeep
 from tagtide.streams.worker.changelogs import join_deployment
 from tagtide.streams.worker.faust_app import build_app, heartbeat_interval
 from tagtide.streams.worker.intake import Intake
-from tagtide.streams.worker.metrics import Metrics
 from tagtide.streams.worker.owner import Owner, Shared
 from tagtide.streams.worker.placement import Placement
 from tagtide.streams.worker.refresher import Refresher
@@ -37,10 +40,11 @@ class Worker:
     def __init__(self, engine: Engine, store: Store) -> None:
         self.settings, self.store = engine.settings, store
         self.url: str | None = None
-        self.metrics = Metrics()
+        self.metrics = Metrics(engine)
         self._engine = engine
         self._tag_files = upkeep.tag_file_stamps(self.settings.tags.deny, self.settings.tags.allow)
         self._thread = EngineThread()
+        self._sender = Sender(self.settings.kafka)
         self._owners: dict[int, Owner] = {}
         self._tenures: dict[int, asyncio.Task[None]] = {}
         self._leaving: dict[int, asyncio.Task[None]] = {}
@@ -50,9 +54,7 @@ class Worker:
         self._ending = asyncio.Event()
         self._failure: BaseException | None = None
         self.metrics.lag.set_function(self.lag)
-        self.metrics.backlog.set_function(lambda: engine.scheduler.backlog)
         self.metrics.partitions.set_function(lambda: len(self._serving()))
-        self.metrics.users.set_function(lambda: engine.graph.statistics.population)
 
     @property
     def ready(self) -> bool:
@@ -68,7 +70,13 @@ class Worker:
         return sum(owner.lag for owner in self._serving())
 
     async def ask(self, question: Callable[[Engine], Result]) -> Result:
-        return await self._thread.run(question, self._engine)
+        return await self._thread.run_first(question, self._engine)
+
+    async def post(self, events: Sequence[Event]) -> None:
+        await self._sender.send(events)
+
+    def updates(self) -> AsyncGenerator[list[bytes]]:
+        return follow_lists(self.settings.kafka, from_start=False)
 
     def stop(self) -> None:
         self._ending.set()

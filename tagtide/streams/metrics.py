@@ -1,16 +1,18 @@
-"""The worker's Prometheus metrics."""
+"""A service's Prometheus metrics."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from tagtide.engine import Engine
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, engine: Engine) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self.events = Counter("tagtide_events", "Valid events committed.", registry=registry)
-        self.rejects = Counter("tagtide_rejected_events", "Events written to the rejected topic.", registry=registry)
+        self.rejects = Counter("tagtide_rejected_events", "Bad events.", registry=registry)
         self.forwards = Counter("tagtide_forwarded_events", "Events passed on to their partition.", registry=registry)
         self.lists = Counter("tagtide_published_lists", "Lists and tombstones committed.", registry=registry)
         self.failures = Counter("tagtide_partition_failures", "Times a partition was taken anew.", registry=registry)
@@ -24,3 +26,5 @@ class Metrics:
             buckets=_SECONDS,
             registry=registry,
         )
+        self.backlog.set_function(lambda: engine.scheduler.backlog)
+        self.users.set_function(lambda: engine.graph.statistics.population)

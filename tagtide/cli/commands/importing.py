@@ -1,0 +1,139 @@
+"""`tagtide import`."""
+
+import codecs
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from tagtide.cli.options import Config, Out, Set, SkipBad, settings_from
+from tagtide.cli.terminal import Reading, output, write_json_lines
+from tagtide.errors import UsageError
+from tagtide.streams.importers.roles import TABLE_KINDS, TableKind, roles_of
+
+if TYPE_CHECKING:
+    from tagtide.streams.importers.rows import Choices
+
+app, importers = typer.Typer(), typer.Typer(help="Turn a table or another source into events.", no_args_is_help=True)
+app.add_typer(importers, name="import")
+
+Columns = Annotated[
+    list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="A column's name or number; repeatable.")
+]
+Send = Annotated[bool, typer.Option("--send", help="Produce the events to Kafka, not to standard output.")]
+_HOLDS = {
+    "follows": "who follows whom",
+    "interactions": "retweets, mentions or comments",
+    "tags": "users' tags",
+    "blocks": "who blocks whom",
+    "hidden": "users who are to be hidden",
+    "profiles": "profiles",
+}
+
+
+def _add_table_command(kind: TableKind) -> None:
+    @importers.command(kind, help=f"A table of {_HOLDS[kind]}.\n\nThe roles of columns: {', '.join(roles_of(kind))}.")
+    def table(
+        file: Annotated[str, typer.Argument(help="CSV, TSV or an edge list, plain or .gz; - is standard input.")],
+        columns: Columns = None,
+        no_header: Annotated[bool, typer.Option("--no-header", help="The first line is a row.")] = False,
+        as_of: Annotated[str | None, typer.Option(metavar="DATE", help="The time of undated rows.")] = None,
+        date_order: Annotated[Literal["dmy", "mdy"] | None, typer.Option(help="How to read 01/02/2024.")] = None,
+        interaction: Annotated[
+            Literal["retweet", "mention", "comment"],
+            typer.Option("--type", hidden=kind != "interactions", help="What the rows count, if no column says."),
+        ] = "retweet",
+        tag_separator: Annotated[
+            str | None, typer.Option(hidden=kind not in ("tags", "profiles"), help="Between the items in a cell.")
+        ] = None,
+        encoding: Annotated[str, typer.Option(help="Such as utf-16, cp1252 or gb18030.")] = "utf-8-sig",
+        out: Out = None,
+        skip_bad: SkipBad = False,
+        config: Config = None,
+        assignments: Set = None,
+    ) -> None:
+        from tagtide.streams.importers import cells, tables
+
+        settings_from(config, assignments)
+        try:
+            encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+            moment = 0 if as_of is None else cells.moment(as_of, date_order)
+        except (LookupError, ValueError) as error:
+            raise UsageError(str(error)) from None
+        options = {
+            "as_of": moment,
+            "date_order": date_order,
+            "interaction": interaction,
+            "tag_separator": tag_separator,
+        }
+        choices = _choices(columns, roles_of(kind), **options)
+        with Reading([file], "importing") as reading, output(out, [file]) as stream:
+            for events in tables.import_table(kind, file, choices, reading, encoding, no_header):
+                write_json_lines(stream, events)
+        reading.exit_if_bad(skip_bad)
+
+
+for _kind in TABLE_KINDS:
+    _add_table_command(_kind)
+
+
+@importers.command()
+def bluesky(
+    source: Annotated[str, typer.Argument(metavar="FILE|URL", help="Jetstream's messages, or its WebSocket.")],
+    state: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the cursor and what deletes need.")] = None,
+    from_now: Annotated[bool, typer.Option("--from-now", help="Forget the cursor.")] = False,
+    send: Send = False,
+    skip_bad: SkipBad = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Bluesky's Jetstream, in either wire format."""
+    from tagtide.cli import relaying
+
+    live = source.startswith(("ws://", "wss://"))
+    settings, reading = settings_from(config, assignments), Reading([] if live else [source], "importing")
+    with reading:
+        relaying.relay_bluesky(source, live, state, from_now, send, settings, reading)
+    reading.exit_if_bad(skip_bad)
+
+
+@importers.command()
+def debezium(
+    file: Annotated[str, typer.Argument(help="Change events as JSON Lines; - is standard input.")] = "-",
+    topics: Annotated[list[str] | None, typer.Option("--topic", help="Follow this topic instead; repeatable.")] = None,
+    tables: Annotated[
+        list[str] | None, typer.Option("--table", metavar="NAME=KIND", help="What a table holds; repeatable.")
+    ] = None,
+    columns: Columns = None,
+    send: Send = False,
+    skip_bad: SkipBad = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """Debezium's change events for such tables."""
+    from tagtide.cli import relaying
+    from tagtide.streams.importers.debezium import Debezium
+
+    kinds: Any = _pairs(tables, "--table takes NAME=KIND")
+    if unknown := set(kinds.values()).difference(TABLE_KINDS):
+        raise UsageError(f"--table: {min(unknown)!r} is not one of {', '.join(TABLE_KINDS)}")
+    settings, reading = settings_from(config, assignments), Reading([] if topics else [file], "importing")
+    choices = _choices(columns, tuple(dict.fromkeys(role for kind in TABLE_KINDS for role in roles_of(kind))))
+    with reading:
+        relaying.relay_debezium(Debezium(kinds, choices, reading), file, topics, send, settings, reading)
+    reading.exit_if_bad(skip_bad)
+
+
+def _pairs(given: list[str] | None, usage: str) -> dict[str, str]:
+    if any("=" not in pair for pair in given or []):
+        raise UsageError(usage)
+    return {name.strip(): value.strip() for name, value in (pair.split("=", 1) for pair in given or [])}
+
+
+def _choices(columns: list[str] | None, roles: tuple[str, ...], **others: Any) -> "Choices":
+    from tagtide.streams.importers.rows import Choices
+
+    named = _pairs(columns, "--column takes ROLE=NAME, such as --column user=fan_id")
+    if unknown := {role.rpartition(".")[2] for role in named}.difference(roles):
+        raise UsageError(f"--column: {min(unknown)!r} is not a role; the roles are {', '.join(roles)}")
+    return Choices(named, **others)

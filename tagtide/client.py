@@ -1,0 +1,62 @@
+"""An asyncio client for applications: send events, and read lists."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import aclosing
+from typing import Any, Self
+
+import msgspec
+
+from tagtide import events as ev
+from tagtide.errors import BadEventsError
+from tagtide.output import Suggestion, TagList
+from tagtide.settings import Settings, load_settings
+from tagtide.streams.asking import Workers
+from tagtide.streams.connection import plain_errors
+from tagtide.streams.consuming import follow_lists, latest_lists
+from tagtide.streams.sending import Sender
+
+_decode_list = msgspec.json.Decoder(TagList).decode
+
+
+class Client:
+    """Use it in `async with`. It connects when first needed, and raises TagtideError where that fails.
+
+    `url` names a worker for look-ups. Without it, one is found through the broker.
+    """
+
+    def __init__(self, settings: Settings | Mapping[str, Any] | None = None, url: str | None = None) -> None:
+        self._settings = settings if isinstance(settings, Settings) else load_settings(settings)
+        self._workers = Workers(self._settings, url)
+        self._sender = Sender(self._settings.kafka)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._sender.close()
+        await self._workers.close()
+
+    async def send(self, events: ev.EventLike | Iterable[ev.EventLike]) -> None:
+        """Return when the broker has the events. Bad ones raise BadEventsError, after the rest are sent."""
+        decoded, rejects = ev.decode_given(events)
+        with plain_errors(self._settings.kafka):
+            await self._sender.send(decoded)
+        if rejects:
+            raise BadEventsError(rejects)
+
+    async def tags(self, user: str | int) -> list[Suggestion]:
+        """The user's list as of now, from a worker."""
+        return (await self._workers.ask("tags", {"user": str(user)}, TagList)).tags
+
+    async def latest(self) -> list[TagList]:
+        """Every user's newest published list, sorted by user."""
+        with plain_errors(self._settings.kafka):
+            return list(map(_decode_list, await latest_lists(self._settings.kafka)))
+
+    async def updates(self, from_start: bool = True) -> AsyncIterator[TagList]:
+        """The published lists, and then each new one, for ever. An empty one withdraws the user's last."""
+        with plain_errors(self._settings.kafka):
+            async with aclosing(follow_lists(self._settings.kafka, from_start)) as batches:
+                async for records in batches:
+                    for record in records:
+                        yield _decode_list(record)

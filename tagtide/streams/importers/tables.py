@@ -1,0 +1,111 @@
+"""A CSV, TSV or edge list as events."""
+
+import csv
+import io
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from typing import IO
+
+from tagtide.errors import TagtideError, UsageError
+from tagtide.streams.importers import Imported
+from tagtide.streams.importers.cells import LIST_SEPARATORS, AmbiguousError
+from tagtide.streams.importers.layout import COMMENT, SAMPLE_LINES, Layout, find_layout, rows_of
+from tagtide.streams.importers.roles import TableKind
+from tagtide.streams.importers.rows import Choices, RowReader
+from tagtide.streams.importers.totals import summed
+from tagtide.streams.logs import Listener, opened
+
+_EVENTS_AT_ONCE = 4096
+_NOT_TEXT = {"PK\x03\x04": "a workbook or a zip archive; save it as CSV", "\x1f\x8b": "gzipped; name it *.gz"}
+
+
+def import_table(
+    kind: TableKind, path: str, choices: Choices, listener: Listener, encoding: str, headless: bool
+) -> Iterator[list[Imported]]:
+    batches = _read(kind, path, choices, listener, encoding, headless)
+    return summed(batches) if kind == "interactions" else batches
+
+
+def _read(
+    kind: TableKind, path: str, choices: Choices, listener: Listener, encoding: str, headless: bool
+) -> Iterator[list[Imported]]:
+    with opened(path) as (raw, stream):
+        for start, what in _NOT_TEXT.items():
+            if stream.peek(4).startswith(start.encode("latin-1")):
+                raise UsageError(f"{path} is {what}")
+        try:
+            text = io.TextIOWrapper(stream, encoding, newline="")
+            sample = list(islice(text, SAMPLE_LINES))
+            if "\0" in "".join(sample[:1]):
+                raise UnicodeError
+            layout = find_layout(kind, sample, choices.columns, headless)
+            yield from _events(kind, path, layout, sample, text, choices, _Progress(listener, raw))
+        except UnicodeError:
+            raise TagtideError(f"{path}: the text is not {encoding.removesuffix('-sig')}; give --encoding") from None
+        except (UsageError, csv.Error) as error:
+            raise UsageError(f"{path}: {error}") from None
+
+
+class _Progress:
+    def __init__(self, listener: Listener, raw: IO[bytes]) -> None:
+        self.listener, self._raw, self._position = listener, raw, 0
+
+    def tell(self) -> None:
+        if self._raw is not sys.stdin.buffer and self._raw.seekable():
+            before, self._position = self._position, self._raw.tell()
+            self.listener.advance(self._position - before)
+
+
+def _events(
+    kind: TableKind, path: str, layout: Layout, sample: list[str], rest: IO[str], choices: Choices, progress: _Progress
+) -> Iterator[list[Imported]]:
+    separator, first_row, header, roles = layout
+    if "tags" in roles and choices.tag_separator is None:
+        lists = "".join(cell for row in rows_of(sample[first_row:], separator) for cell in row[roles["tags"] :][:1])
+        choices = replace(choices, tag_separator=next((mark for mark in LIST_SEPARATORS if mark in lists), None))
+    events_of, width, batch = RowReader(kind, roles, choices).events, len(header), list[Imported]()
+    rows, heading = rows_of(chain(sample[first_row:], rest), separator, strict=True), header[0] or None
+    line = first_row
+    try:
+        for row in rows:
+            try:
+                # Most rows are plain, and pass with these few comparisons.
+                if len(row) == width and row[0] != heading and row[0][:1] not in "#%/ ":
+                    batch += events_of(row)
+                elif (mended := _mended(row, layout)) is not None:
+                    batch += events_of(mended)
+            except AmbiguousError as error:
+                raise TagtideError(f"{path}:{line + 1}: {error}") from None
+            except ValueError as error:
+                progress.listener.reject(path, line + 1, str(error))
+            line = first_row + rows.line_num
+            if len(batch) >= _EVENTS_AT_ONCE:
+                yield batch
+                batch = []
+                progress.tell()
+    except csv.Error as error:
+        raise TagtideError(f"{path}:{line + 1}: {error}; look for a quote that is not closed or not doubled") from None
+    yield batch
+
+
+def _mended(row: list[str], layout: Layout) -> list[str] | None:
+    """The row at the header's width, or None for a blank row, a comment or the header again."""
+    width, roles = len(layout.header), layout.roles
+    if not "".join(row).strip() or row == layout.header:
+        return None
+    if marker := COMMENT.match(row[0]):
+        hashtag = marker[1] == "#" and 0 in (roles.get("tag"), roles.get("tags")) and row[0][1:2].strip()
+        words = row[0][marker.end() :][:1].strip() and len(row) == width > 1 and any(row[1:])
+        if not hashtag and words:
+            raise ValueError(f"{row[0][:40]!r} can be an id or begin a comment; a comment needs a space after it")
+        if not hashtag:
+            return None
+    if any(map(str.strip, row[width:])):
+        if roles.get("tags") != width - 1:
+            raise ValueError(f"the row has {len(row)} cells, not {width}")
+        return [*row[: width - 1], layout.separator.join(row[width - 1 :])]
+    if len(row) == 1 < width and roles.get("tags") != 1:
+        raise ValueError(f"the row has 1 cell, not {width}")
+    return row[:width] + [""] * (width - len(row))

@@ -1,0 +1,66 @@
+"""The service of `tagtide serve`: an engine that takes events and refreshes lists, with no broker."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Sequence
+from typing import TypeVar
+
+from tagtide.columns import columns_of
+from tagtide.engine import Engine
+from tagtide.engine.scheduler import ACTED
+from tagtide.events import Event
+from tagtide.streams.engine_thread import EngineThread
+from tagtide.streams.metrics import Metrics
+from tagtide.streams.pacing import Pace
+
+Result = TypeVar("Result")
+_BATCHES_BEHIND = 1000  # A listener who falls further behind is cut off.
+
+
+class LocalService:
+    ready = can_answer = True
+
+    def __init__(self, engine: Engine) -> None:
+        self.metrics = Metrics(engine)
+        self._engine, self._thread = engine, EngineThread()
+        self._listeners: set[asyncio.Queue[list[bytes]]] = set()
+        self._moved = asyncio.Event()
+        self._unrefreshed: deque[float] = deque()
+
+    async def ask(self, question: Callable[[Engine], Result]) -> Result:
+        return await self._thread.run_first(question, self._engine)
+
+    async def post(self, events: Sequence[Event]) -> None:
+        """An undated event happens now, as a Kafka record would."""
+        now = time.time()
+        for event in events:
+            event.ts = now if event.ts is None else event.ts
+        await self._thread.run(self._engine.take, [columns_of(events)])
+        self.metrics.events.inc(len(events))
+        self._unrefreshed.append(now)
+        self._moved.set()
+
+    async def updates(self) -> AsyncGenerator[list[bytes]]:
+        queue: asyncio.Queue[list[bytes]] = asyncio.Queue()
+        self._listeners.add(queue)
+        try:
+            yield []
+            while queue in self._listeners:
+                yield await queue.get()
+        finally:
+            self._listeners.discard(queue)
+
+    async def run(self) -> None:
+        pace = Pace(self._engine)
+        while True:
+            self._moved.clear()
+            waiting = len(self._unrefreshed)
+            records = (await self._thread.run(pace.refresh)).text.splitlines()
+            self.metrics.lists.inc(len(records))
+            for _ in range(0 if self._engine.scheduler.waiting_at(ACTED) else waiting):
+                self.metrics.latency.observe(time.time() - self._unrefreshed.popleft())
+            self._listeners = {queue for queue in self._listeners if queue.qsize() < _BATCHES_BEHIND}
+            for queue in self._listeners if records else ():
+                queue.put_nowait(records)
+            await pace.rest(self._moved)

@@ -1,0 +1,44 @@
+"""How a service spreads refreshing over time: in short slices, and with sweeps held to their share of a core."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from tagtide.engine import Engine
+from tagtide.engine.rendering import Rendered
+
+_SLICE = 0.004  # Seconds for which a refresh may hold the engine's thread.
+_FEWEST, _MOST = 64, 16_384  # Users in a slice.
+_SWEEP_RESERVE = 60.0  # Seconds of sweeping that a quiet service saves up.
+
+
+class Pace:
+    def __init__(self, engine: Engine) -> None:
+        self.spent = 0.0  # On the last slice.
+        self._engine = engine
+        self._limit = _FEWEST
+        self._busy = False
+        self._reserve, self._reckoned_at = _SWEEP_RESERVE, time.monotonic()
+
+    def refresh(self, may_sweep: bool = True) -> Rendered:
+        """One slice. It runs on the engine's thread."""
+        engine, scheduler, began = self._engine, self._engine.scheduler, time.monotonic()
+        earned = engine.settings.publish.sweep_share * (began - self._reckoned_at)
+        self._reserve, self._reckoned_at = min(_SWEEP_RESERVE, self._reserve + earned), began
+        may_sweep = scheduler.urgent or (may_sweep and self._reserve > 0)
+        engine.settle(wait=False)
+        settled, sweeping = time.monotonic(), may_sweep and (scheduler.sweeping or scheduler.drifted)
+        rendered = engine.refresh(self._limit, may_sweep)
+        self.spent, ranking = time.monotonic() - began, time.monotonic() - settled
+        self._reserve -= self.spent * sweeping
+        self._busy = scheduler.backlog > 0 or (may_sweep and (scheduler.sweeping or scheduler.drifted))
+        if self._busy:
+            self._limit = min(_MOST, max(_FEWEST, int(self._limit * min(1.5, max(0.7, _SLICE / ranking)))))
+        return rendered
+
+    async def rest(self, moved: asyncio.Event) -> None:
+        """Wait until there may be something to do."""
+        if not self._busy:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0.25 if self._engine.idle else 0.02):
+                    await moved.wait()

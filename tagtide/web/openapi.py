@@ -1,0 +1,58 @@
+"""The OpenAPI description of the API, generated from its types."""
+
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from tagtide.events import AnyEvent
+from tagtide.web.api import JSON_LINES, Receipt, Stats
+from tagtide.web.questions import QUESTIONS
+from tagtide.web.replies import Refusal
+
+
+@cache
+def description() -> dict[str, Any]:
+    kinds = [AnyEvent, Receipt, Stats, Refusal, *(question.answer for question in QUESTIONS.values())]
+    schemas, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
+    schema_of = dict(zip(kinds, schemas, strict=True))
+
+    def answer(kind: Any, meaning: str) -> dict[str, Any]:
+        return {"description": meaning, "content": {"application/json": {"schema": schema_of[kind]}}}
+
+    def operation(summary: str, responses: dict[str, Any], **more: Any) -> dict[str, Any]:
+        return {"summary": summary, "responses": responses | {"default": answer(Refusal, "Refused")}, **more}
+
+    paths: dict[str, Any] = {
+        path: {"get": operation(summary, {"200": answer(kind, summary)}, parameters=_parameters(parameters))}
+        for path, (summary, parameters, kind, _) in QUESTIONS.items()
+    }
+    event = schema_of[AnyEvent]
+    bodies = {"application/json": {"schema": {"anyOf": [event, {"type": "array", "items": event}]}}, JSON_LINES: {}}
+    receipts = {
+        "202": answer(Receipt, "All were taken"),
+        "422": answer(Receipt, "Some were bad; the others were taken"),
+    }
+    stream = {"200": {"description": "Each event's data is a TagList", "content": {"text/event-stream": {}}}}
+    only = [{"name": "user", "in": "query", "schema": {"type": "string"}}]
+    paths |= {
+        "/v1/events": {"post": operation("Send events", receipts, requestBody={"required": True, "content": bodies})},
+        "/v1/updates": {"get": operation("Lists as they are published", stream, parameters=only)},
+        "/v1/stats": {"get": operation("This process's counters", {"200": answer(Stats, "The counters")})},
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "tagtide", "version": version("tagtide")},
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "security": [{}, {"token": []}],
+    }
+
+
+def _parameters(kind: type) -> list[dict[str, Any]]:
+    described = msgspec.json.schema(kind)["$defs"][kind.__name__]
+    return [
+        {"name": name, "in": "query", "required": name in described["required"], "schema": schema}
+        for name, schema in described["properties"].items()
+    ]

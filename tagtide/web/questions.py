@@ -1,0 +1,61 @@
+"""The questions that the API answers. Routes, checks of parameters and the OpenAPI description all come from here.
+
+Ids and tags go in the query, not the path, where `/` and `..` would not survive browsers and proxies.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import Meta
+
+from tagtide.engine import Engine, finding
+from tagtide.engine.explanation import Explanation, Related
+from tagtide.events import MAX_ID_LENGTH, MAX_TAG_LENGTH
+from tagtide.output import TagList
+
+Limit = Annotated[int, Meta(ge=0, le=1000)]
+
+
+class AboutUser(msgspec.Struct):
+    user: Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+
+
+class AboutTag(msgspec.Struct):
+    tag: Annotated[str, Meta(min_length=1, max_length=MAX_TAG_LENGTH)]
+    limit: Limit = 10
+
+
+class Search(msgspec.Struct):
+    containing: Annotated[str, Meta(max_length=MAX_ID_LENGTH)] = ""
+    limit: Limit = 10
+
+
+class Question(NamedTuple):
+    summary: str
+    parameters: type[msgspec.Struct]
+    answer: type
+    ask: Callable[[Engine, Any], object]
+
+
+QUESTIONS = {
+    "/v1/tags": Question("A user's list as of now", AboutUser, TagList, lambda engine, q: engine.record(q.user)),
+    "/v1/explanation": Question(
+        "Why each tag was suggested", AboutUser, Explanation, lambda engine, q: engine.explain(q.user)
+    ),
+    "/v1/related": Question(
+        "A tag's count, idf and co-occurring tags", AboutTag, Related, lambda engine, q: engine.related(q.tag, q.limit)
+    ),
+    "/v1/audience": Question(
+        "The users who best fit a tag that they do not hold",
+        AboutTag,
+        finding.Audience,
+        lambda engine, q: finding.audience(engine, q.tag, q.limit),
+    ),
+    "/v1/users": Question(
+        "Users by a part of their id",
+        Search,
+        finding.Found,
+        lambda engine, q: finding.search(engine, q.containing, q.limit),
+    ),
+}
