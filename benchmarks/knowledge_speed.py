@@ -1,4 +1,4 @@
-"""What Step 3 costs: `python -m benchmarks.knowledge_speed [build] [refresh] [growth]`."""
+"""What Step 3 costs: `python -m benchmarks.knowledge_speed [build] [refresh] [growth] [encode]`."""
 
 import bz2
 import gzip
@@ -138,8 +138,29 @@ def growth(folder):
         )
 
 
+def encode(folder):
+    """Against ONNX Runtime, on a model that is published in both formats. Neither is timed tokenising."""
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+
+    from tagtide.resources.knowledge.models import load_encoder
+
+    encoder = load_encoder("sentence-transformers/all-MiniLM-L6-v2")
+    session = onnxruntime.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    ids = np.random.default_rng(0).integers(2000, 20_000, (20, 100, 5))
+
+    def peer(batch):
+        session.run(None, {"input_ids": batch, "attention_mask": batch * 0 + 1, "token_type_ids": batch * 0})
+
+    for name, run in (("tagtide", lambda batch: encoder._run(batch.ravel().tolist(), 5)), ("ONNX Runtime", peer)):
+        began, cpu = time.perf_counter(), time.process_time()
+        for batch in ids:
+            run(batch)
+        print(f"{name}: {(time.perf_counter() - began) / 2:.2f} ms, {(time.process_time() - cpu) / 2:.2f} CPU ms a tag")
+
+
 if __name__ == "__main__":
-    parts = {"build": build, "refresh": refresh, "growth": growth}
+    parts = {"build": build, "refresh": refresh, "growth": growth, "encode": encode}
     with TemporaryDirectory() as scratch:
         for part in sys.argv[1:] or parts:
             parts[part](Path(scratch))

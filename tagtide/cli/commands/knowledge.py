@@ -1,5 +1,6 @@
 """`tagtide knowledge`: the sources of synonyms for Step 3."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -66,7 +67,8 @@ def compare(
         joining = [name for name, each in verdicts.items() if each[index].same]
         similarity = max([float(tag == other), *(each[index].similarity for each in verdicts.values())])
         cells = [*typed[index], f"{similarity:.6f}", "same" if joining or tag == other else "different"]
-        print(*map(printable, [*cells, ", ".join(joining)] if sources else cells), sep="\t")
+        row = "\t".join(map(printable, [*cells, ", ".join(joining)] if sources else cells))
+        sys.stdout.buffer.write(f"{row}\n".encode())
 
 
 @knowledge.command()

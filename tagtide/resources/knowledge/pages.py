@@ -1,5 +1,6 @@
 """What is read from one block of an encyclopedia. Titles travel as hashes, so that links take little memory."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ def pages_of(
     """With `first_letter`, the case of a title's first letter does not matter."""
 
     def page_key(title: str) -> str:
-        title = " ".join(title.replace("_", " ").split())
+        title = " ".join(unicodedata.normalize("NFC", title).replace("_", " ").split())
         # Chinese Wikipedia follows a link in either script.
         return simplified(title[:1].upper() + title[1:] if first_letter else title)
 
