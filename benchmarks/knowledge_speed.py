@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
@@ -139,20 +140,20 @@ def growth(folder):
 
 
 def encode(folder):
-    """Against ONNX Runtime, on a model that is published in both formats. Neither is timed tokenising."""
+    """Against ONNX Runtime, on a model that is published in both formats. Tokenising is left out."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
 
     from tagtide.resources.knowledge.models import load_encoder
 
-    encoder = load_encoder("sentence-transformers/all-MiniLM-L6-v2")
+    encoder = replace(load_encoder("sentence-transformers/all-MiniLM-L6-v2"), tokenise=list)
     session = onnxruntime.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    ids = np.random.default_rng(0).integers(2000, 20_000, (20, 100, 5))
+    ids = np.random.default_rng(0).integers(2000, 20_000, (4, 500, 5))
 
     def peer(batch):
         session.run(None, {"input_ids": batch, "attention_mask": batch * 0 + 1, "token_type_ids": batch * 0})
 
-    for name, run in (("tagtide", lambda batch: encoder._run(batch.ravel().tolist(), 5)), ("ONNX Runtime", peer)):
+    for name, run in (("tagtide", lambda batch: encoder.encode(batch.tolist())), ("ONNX Runtime", peer)):
         began, cpu = time.perf_counter(), time.process_time()
         for batch in ids:
             run(batch)

@@ -96,7 +96,7 @@ def test_close_vectors_are_found_among_few_comparisons():
     assert index.comparisons < 3 * count
 
 
-@pytest.mark.parametrize("package", ["huggingface_hub", "safetensors", "tokenizers"])
+@pytest.mark.parametrize("package", ["huggingface_hub", "safetensors", "threadpoolctl", "tokenizers"])
 def test_a_missing_extra_is_named(monkeypatch, package):
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(TagtideError, match=r"pip install 'tagtide\[embeddings\]'"):

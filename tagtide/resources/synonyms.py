@@ -8,7 +8,7 @@ from tagtide.resources.groups import read_groups
 from tagtide.settings.dedupe import DedupeSettings
 
 
-def synonym_sources(settings: DedupeSettings) -> list[Source]:
+def synonym_sources(settings: DedupeSettings, cores: int | None = None) -> list[Source]:
     """Raises UsageError if one of them cannot be had, so that nothing runs with less than was asked for."""
     sources: list[Source] = [Spelling()] if settings.spelling else []
     if settings.synonyms is not None:
@@ -27,5 +27,5 @@ def synonym_sources(settings: DedupeSettings) -> list[Source]:
         from tagtide.models.knowledge.embedding import EmbeddingModel
         from tagtide.resources.knowledge.models import load_encoder
 
-        sources.append(EmbeddingModel(load_encoder(settings.model), settings.model_threshold, settings.guards))
+        sources.append(EmbeddingModel(load_encoder(settings.model, cores), settings.model_threshold, settings.guards))
     return sources

@@ -12,6 +12,7 @@ import numpy as np
 from tagtide.models.knowledge.mapping import Array
 
 _TOKENS_AT_ONCE = 512
+Spread = Callable[[Callable[[list[int]], None], list[list[int]]], None]  # Runs a function on each batch.
 
 
 def as_integers(rows: Array) -> tuple[Array, Array]:
@@ -37,6 +38,7 @@ class Encoder:
     epsilon: float
     first_position: int
     mean_pooling: bool  # Otherwise the first token stands for the text.
+    spread: Spread
 
     @property
     def width(self) -> int:
@@ -51,11 +53,16 @@ class Encoder:
         for index, ids in enumerate(tokens):
             if ids:
                 by_length[len(ids)].append(index)
-        vectors = np.zeros((len(texts), self.width), np.float32)
+        vectors, batches = np.zeros((len(texts), self.width), np.float32), []
         for length, indices in by_length.items():
             step = _TOKENS_AT_ONCE // length
-            for batch in (indices[first : first + step] for first in range(0, len(indices), step)):
-                vectors[batch] = self._run([token for index in batch for token in tokens[index]], length)
+            batches += [indices[first : first + step] for first in range(0, len(indices), step)]
+
+        def run(batch: list[int]) -> None:
+            vectors[batch] = self._run([token for index in batch for token in tokens[index]], len(tokens[batch[0]]))
+
+        if batches:
+            self.spread(run, batches)
         return vectors
 
     def _run(self, tokens: list[int], length: int) -> Array:

@@ -3,13 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tagtide.errors import UsageError
-from tagtide.models.knowledge.encoder import Encoder, as_integers
+from tagtide.models.knowledge.encoder import Encoder, Spread, as_integers
 from tagtide.models.knowledge.mapping import Array
 from tagtide.models.scripts import script_of
 from tagtide.resources.extras import require
@@ -23,15 +24,15 @@ _TOKENS_A_SCRIPT = 1000  # A vocabulary with fewer, and under 2%, has only stray
 _FIRST_POSITION = {"bert": 0, "roberta": 2, "xlm-roberta": 2}
 
 
-def load_encoder(model: str) -> Encoder:
+def load_encoder(model: str, cores: int | None = None) -> Encoder:
     """Raises UsageError unless the model loads and runs."""
-    for package in ("huggingface_hub", "safetensors", "tokenizers"):
+    for package in ("huggingface_hub", "safetensors", "threadpoolctl", "tokenizers"):
         _library(package)
     try:
-        encoder = _load(_folder(DEFAULT_MODEL if model == "default" else model))
+        encoder = _load(_folder(DEFAULT_MODEL if model == "default" else model), _spreader(cores))
         if not np.isfinite(encoder.encode(["tag"])).all():
             raise ValueError("its weights are not finite")
-    except Exception as error:  # The three libraries share no class of error, and one raises Exception itself.
+    except Exception as error:  # The libraries share no class of error, and one raises Exception itself.
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).strip().partition("\n")[0]
         raise UsageError(f"dedupe.model: cannot load {model}: {cause}") from None
     return encoder
@@ -57,7 +58,19 @@ def _folder(model: str) -> Path:
     return Path(download(model, allow_patterns=wanted))
 
 
-def _load(folder: Path) -> Encoder:
+def _spreader(cores: int | None) -> Spread:
+    """A batch to a thread. BLAS's own threads spin while they wait for each other, which crawls on a busy machine."""
+    blas = _library("threadpoolctl").ThreadpoolController().select(user_api="blas")
+    threads = cores or max((library["num_threads"] for library in blas.info()), default=1)
+
+    def spread(run: Callable[[list[int]], None], batches: list[list[int]]) -> None:
+        with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, batches))
+
+    return spread
+
+
+def _load(folder: Path, spread: Spread) -> Encoder:
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         raise ValueError(f"it is not a sentence-transformers model with safetensors weights: it has no {missing[0]}")
     config, pooling = (json.loads((folder / name).read_bytes()) for name in ("config.json", "1_Pooling/config.json"))
@@ -83,7 +96,7 @@ def _load(folder: Path) -> Encoder:
 
     shape = config["num_hidden_layers"], config["num_attention_heads"], config["layer_norm_eps"]
     first_position, mean_pooling = _FIRST_POSITION[config["model_type"]], pooling["pooling_mode_mean_tokens"]
-    return Encoder(*_reader(folder), look_up, weights, matrices, *shape, first_position, mean_pooling)
+    return Encoder(*_reader(folder), look_up, weights, matrices, *shape, first_position, mean_pooling, spread)
 
 
 def _reader(folder: Path) -> tuple[Callable[[str], list[int]], int | None]:
