@@ -16,7 +16,6 @@ from tagtide.evaluation.training import train
 from tagtide.models.features import FEATURES
 from tagtide.models.forest import Forest
 from tagtide.resources.forests import read_forest
-from tagtide.settings import KEYS
 from tagtide.settings.ranking import TagSettings
 from tagtide.state.facts import Kind
 from tagtide.state.ragged import ID
@@ -97,10 +96,9 @@ def compare(trial: Trial, rankers: Sequence[str], forest: Forest | None, tell: T
 
 
 def _steps(scorer: Scorer) -> list[Step]:
-    without = {key: off for key, off in _NO_STEP_3.items() if key in KEYS}
     stages: dict[str, dict[str, Any]] = {
-        "1 homophily": without | {"tags.expansions": 0},
-        "2 expansion": without,
+        "1 homophily": _NO_STEP_3 | {"tags.expansions": 0},
+        "2 expansion": _NO_STEP_3,
         "3 no redundancy": {},
     }
     steps, before = [], None

@@ -79,7 +79,7 @@ class FactTable:
         return distinct(*posted) if posted else np.zeros(0, ID)
 
     def fork(self, users: int) -> "FactTable":
-        """The same facts, for another reader to whom all are new. Neither table may be written afterwards."""
+        """The same facts, for another reader to whom all are new. After a write to one table, drop the other."""
         table = FactTable()
         table.rows, table._touched = self.rows, [np.arange(1, users, dtype=ID)]
         return table
