@@ -58,7 +58,7 @@ def evaluate(
         raise UsageError(f"--ranker {unknown[0]!r}: the rankers are {', '.join(get_args(RankerName))}")
 
     with ExitStack() as stack:
-        report = None if html is None else stack.enter_context(output(html, logs))
+        report = _open_report(stack, html, logs)
         with reading:
             trial = _trial(logs, settings.changed(_PLAIN), reading, hide or "both", after, judgements, seed, users)
 
@@ -86,7 +86,7 @@ def study(
     """Measure homophily and co-occurrence, and list the tags that would be suggested most."""
     settings, reading = settings_from(config, assignments), Reading(logs)
     with ExitStack() as stack:
-        report = None if html is None else stack.enter_context(output(html, logs))
+        report = _open_report(stack, html, logs)
         with reading:
             engine = engine_from_logs(logs, settings.changed({"facets.file": None}), reading)
 
@@ -171,6 +171,14 @@ def _trial_after(logs: list[str], settings: "Settings", reading: Reading, after:
     from tagtide.evaluation.splits import hide_after
 
     return hide_after(engine, batches, time, seed, users)
+
+
+def _open_report(stack: ExitStack, path: Path | None, logs: list[str]) -> BinaryIO | None:
+    """Before the work, so that a wrong path fails at once."""
+    try:
+        return None if path is None else stack.enter_context(output(path, logs))
+    except UsageError as error:
+        raise UsageError(str(error).replace("--out", "--html", 1)) from None
 
 
 def _show(
