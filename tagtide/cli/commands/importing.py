@@ -68,8 +68,12 @@ def _add_table_command(kind: TableKind) -> None:
         }
         choices = _choices(columns, roles_of(kind), **options)
         with Reading([file], "importing") as reading, output(out, [file]) as stream:
+            count = 0
             for events in tables.import_table(kind, file, choices, reading, encoding, no_header):
                 write_json_lines(stream, events)
+                count += len(events)
+        if not count:
+            reading.tell(f"{file}: no row gave an event")
         reading.exit_if_bad(skip_bad)
 
 

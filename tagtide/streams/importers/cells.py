@@ -21,6 +21,7 @@ LIST_SEPARATORS = "|;,，；、\n"
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d[.,]\d+E\+\d+")
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
 _WHOLE = re.compile(r"\+?(\d+)(?:[.,]0{1,2}|[.,]0{4,})?|(\d{1,3}(?:[ '\u00a0\u202f]\d{3})+)|(\d{1,3}(?:[.,]\d{3})+)")
+_SCIENTIFIC = re.compile(r"\d(\.\d+)?[eE]\+?\d\d?")
 _YEAR_FIRST = re.compile(r"\d{4}\D")
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "x"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0"), False
@@ -44,10 +45,12 @@ def identifier(cell: str, column: str) -> str:
 
 def whole_number(cell: str, column: str) -> int:
     """
-    >>> [whole_number(cell, "count") for cell in ("7", "7.0", "1 234", "1,234,567")]
-    [7, 7, 1234, 1234567]
+    >>> [whole_number(cell, "count") for cell in ("7", "7.0", "1 234", "1,234,567", "1.25E+03")]
+    [7, 7, 1234, 1234567, 1250]
     """
-    match = _WHOLE.fullmatch(text := cell.strip())
+    if _SCIENTIFIC.fullmatch(text := cell.strip()) and float(text).is_integer():
+        text = f"{float(text):.0f}"
+    match = _WHOLE.fullmatch(text)
     if match is None or len(text) > 40:
         raise ValueError(f"{column} is {text[:40]!r}, not a whole number of 0 or more")
     if match[3] and len(re.findall("[.,]", text)) == 1:
@@ -111,7 +114,7 @@ def _written_date(text: str, order: DateOrder) -> datetime:
 
 
 def tag(cell: str) -> str:
-    text = cell.strip()
+    text = " ".join(cell.split())
     if len(text) > MAX_TAG_LENGTH:
         raise ValueError(f"a tag is longer than {MAX_TAG_LENGTH} characters")
     return text

@@ -91,4 +91,6 @@ class RowReader:
         for role in ("spam", "suggestible"):
             if (cell := self._cell(row, role)) is not None:
                 event[role] = cells.flag(cell, role)
+        if event["user"].lower() in ("total", "grand total") and event.keys() == {"type", "user", "posts"}:
+            raise ValueError("this looks like a spreadsheet's total, not a user")
         return [event | {"ts": self._time(row)}]
