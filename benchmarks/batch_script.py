@@ -96,13 +96,13 @@ def in_order(matrix):
 
 def rank(tags, labels, own, holds, weights):
     """Yields (user, suggestions) for each user with a tag or a follow."""
-    from tagtide.models.spelling import spelling_key
+    from tagtide.models.spelling import plain_form
 
     members = np.flatnonzero(holds.sum(axis=1) + weights.sum(axis=1) + weights.sum(axis=0))
     n, m = holds.sum(axis=0), len(members)
     idf = np.maximum(0.01, np.log((m - n + 0.5) / (n + 0.5))) * (n >= min(5, max(1, m // 100)))
     idf[[tag for tag in np.flatnonzero(idf) if is_sensitive(tags[tag])]] = 0
-    scale, meaning = sparse.diags_array(idf).tocsr(), [spelling_key(tag) for tag in tags]
+    scale, meaning = sparse.diags_array(idf).tocsr(), [plain_form(tag) for tag in tags]
 
     strengths = holds.T.tocsr() @ (holds @ scale)
     strengths.data[strengths.indices == np.repeat(np.arange(len(tags)), np.diff(strengths.indptr))] = 0

@@ -36,7 +36,7 @@ def tag_of(typed):
 
 
 def plain_spelling(tag):
-    return "".join(c for c in unicodedata.normalize("NFD", tag) if c not in " -_" and not "\u0300" <= c <= "\u036f")
+    return ["".join(c for c in unicodedata.normalize("NFD", tag) if c not in " -_" and not "\u0300" <= c <= "\u036f")]
 
 
 def seconds(ts):
@@ -118,7 +118,7 @@ class History:
 
 
 class Oracle:
-    """`suggestible` says which tags may be suggested, and `spelling` gives a tag's spelling key."""
+    """`suggestible` says which tags may be suggested, and `spelling` gives a tag's plain forms."""
 
     def __init__(self, events, settings=None, synonyms=(), suggestible=lambda tag: True, spelling=plain_spelling):
         self.settings = DEFAULTS | (settings or {})
@@ -193,7 +193,7 @@ class Oracle:
         return self.expansions[seed]
 
     def same(self, a, b):
-        spelt_alike = self.settings["dedupe.spelling"] and self.spelling(a) == self.spelling(b)
+        spelt_alike = self.settings["dedupe.spelling"] and not set(self.spelling(a)).isdisjoint(self.spelling(b))
         return a == b or spelt_alike or any(a in group and b in group for group in self.synonyms)
 
     def sift(self, user, candidates):

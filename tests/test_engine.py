@@ -184,3 +184,13 @@ def test_the_acting_user_is_refreshed_before_a_celebritys_audience():
     engine.apply(follow("z", "b"))
     assert "z" in [record.user for record in engine.refresh(20, may_sweep=True).records()]
     assert engine.scheduler.backlog > 2900
+
+
+def test_many_holders_of_few_tags_change_at_once():
+    engine = engine_with([tags(user, "jazz", "rock") for user in range(3000)])
+    engine.changes()
+    engine.apply(tags(user, "jazz", "piano") for user in range(2000))
+    assert [(other.tag, other.together) for other in engine.related("jazz").companions] == [
+        ("rock", 1000),
+        ("piano", 2000),
+    ]

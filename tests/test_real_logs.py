@@ -10,7 +10,7 @@ from oracle import Oracle, assert_same_lists
 from samples import as_lists, read_log, real_data
 
 from tagtide import Engine
-from tagtide.models.spelling import spelling_key
+from tagtide.models.spelling import plain_forms
 from tagtide.resources.policy import is_sensitive
 
 
@@ -24,7 +24,7 @@ def test_incremental_lists_equal_the_oracles(name):
         published |= {record.user: record for record in engine.changes()}
 
     # Which words are sensitive or spelt alike is a matter of lists and rules, which have tests of their own.
-    oracle = Oracle(events, suggestible=lambda tag: not is_sensitive(tag), spelling=cache(spelling_key))
+    oracle = Oracle(events, suggestible=lambda tag: not is_sensitive(tag), spelling=cache(plain_forms))
     users = oracle.users()
     if len(users) > 500 and not os.environ.get("EVERY_USER"):
         users = random.Random(0).sample(users, 500)

@@ -32,7 +32,6 @@ from tagtide.state.tables import Tables
 if TYPE_CHECKING:
     from tagtide.models.forest import Forest
 
-EventLike = Mapping[str, Any] | ev.Event | str | bytes
 _USERS_AT_ONCE = 16_384
 _FACTS_AT_ONCE = 400_000
 
@@ -71,7 +70,9 @@ class Engine:
         self._version = 0
 
     def _open_thesaurus(self) -> None:
-        self._thesaurus = Thesaurus(synonym_sources(self.settings.dedupe), self.tables.vocabulary.tags)
+        self._thesaurus = Thesaurus(
+            synonym_sources(self.settings.dedupe, self.settings.cores), self.tables.vocabulary.tags
+        )
         self._looked_up = np.zeros(0, bool)  # By tag. A word that is only in posts needs no synonyms.
 
     def fork(self, settings: Settings, tables: Tables | None = None, forest: "Forest | None" = None) -> "Engine":
@@ -88,10 +89,9 @@ class Engine:
             fork._open_thesaurus()
         return fork
 
-    def apply(self, events: EventLike | Iterable[EventLike]) -> None:
+    def apply(self, events: ev.EventLike | Iterable[ev.EventLike]) -> None:
         """Take events: dicts, event objects or JSON texts. Bad ones raise BadEventsError, after the rest are taken."""
-        batch = [events] if isinstance(events, Mapping | ev.Event | str | bytes) else events
-        decoded, rejects = ev.decode_all(list(map(_as_json, batch)))
+        decoded, rejects = ev.decode_given(events)
         self.take([columns_of(decoded)])
         if rejects:
             raise BadEventsError(rejects)
@@ -168,7 +168,11 @@ class Engine:
     @property
     def idle(self) -> bool:
         """Whether every list was up to date at the last `settle`."""
-        return self.scheduler.idle and not self._thesaurus.pending
+        return self.scheduler.idle and not self.awaits_synonyms
+
+    @property
+    def awaits_synonyms(self) -> bool:
+        return self._thesaurus.pending > 0
 
     def settle(self, wait: bool = True) -> Scene:
         """Derive what follows from the facts written since the last call, and queue the users whom it affects.
@@ -226,7 +230,6 @@ class Engine:
         return len(gone)
 
     def _look_up(self, named: Array) -> None:
-        self.tables.vocabulary.take_new_tags()
         self._looked_up = grown(self._looked_up, self.tables.vocabulary.tags.count)
         new = distinct(named[~self._looked_up[named]]) if len(named) else named
         self._looked_up[new] = True
@@ -258,9 +261,3 @@ class Engine:
             if ranker is not None and len(empty):
                 lists.view(np.uint8)[empty] = ranker.rank(scene, users[empty]).view(np.uint8)
         return np.hstack([lists, self.profiler.infer(scene, users)]) if self.profiler else lists
-
-
-def _as_json(event: EventLike) -> bytes:
-    if isinstance(event, str):
-        return event.encode(errors="surrogatepass")
-    return event if isinstance(event, bytes) else ev.encode(event)

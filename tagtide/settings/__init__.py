@@ -123,6 +123,8 @@ def _convert(key: str, value: Any, place: str, folder: Path) -> Any:
     kind = KEYS[key]
     if type(None) in get_args(kind) and value in (None, "", "none"):
         return None
+    if key == "dedupe.model" and (folder / str(value)).is_dir():  # Otherwise it is a name on the model hub.
+        return str(folder / value)
     # msgspec does not try a number where a union also has words, as in `min_users`.
     if isinstance(value, str) and value.isdecimal() and "'auto'" in str(kind):
         value = int(value)

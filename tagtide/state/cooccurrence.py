@@ -69,6 +69,8 @@ def _revise(rows: Ragged, revision: _Revision, tally: _Tally, out: Ragged) -> No
         for pair in row(rows, tag):
             counts[pair["tag"]], seen[size] = pair["count"] + 1, pair["tag"]
             size += 1
+        # The tag is in each of its own sets. Starting high keeps it from reaching zero, and so from being seen.
+        counts[tag] = revision.holders.size[position] + 1
         for holder in row(revision.holders, position):
             step = -1 if holder < revision.old_sets else 1
             for other in row(revision.sets, holder):

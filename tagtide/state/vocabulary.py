@@ -7,7 +7,7 @@ import numpy as np
 
 from tagtide.compiled import Array, kernel
 from tagtide.state.names import NOBODY, Names
-from tagtide.state.ragged import ID, Ragged, Rows, distinct, grouped, grown, packed, row
+from tagtide.state.ragged import ID, Ragged, Rows, grouped, grown, packed, row
 from tagtide.text import normalise, tidy
 
 
@@ -20,7 +20,6 @@ class Vocabulary:
         self.text = Rows(np.uint8)  # By tag: UTF-8, whose byte order is the order of code points.
         self.quoted_tags = Rows(np.uint8)  # As JSON strings.
         self.quoted_spellings = Rows(np.uint8)
-        self._new_tags: list[Array] = []
         self._index_new()
 
     def spelling_ids(self, typed: Iterable[str]) -> Array:
@@ -32,11 +31,6 @@ class Vocabulary:
     def find(self, typed: str) -> int:
         """The id of a tag, however spelt, or NOBODY."""
         return self.tags.get(normalise(typed), NOBODY)
-
-    def take_new_tags(self) -> Array:
-        """The tags that have appeared since the last call."""
-        new, self._new_tags = self._new_tags, []
-        return distinct(np.zeros(0, ID), *new)
 
     def keep_only(self, used_spellings: Array) -> Array:
         """Forget the spellings that the mask leaves out. Returns the tags that went with them."""
@@ -59,7 +53,6 @@ class Vocabulary:
         _store(self.text, tags, self.tags, str.encode)
         _store(self.quoted_tags, tags, self.tags, msgspec.json.encode)
         _store(self.quoted_spellings, spellings, self.spellings, msgspec.json.encode)
-        self._new_tags.append(tags)
 
 
 def _store(rows: Rows, ids: Array, names: Names, encode: Callable[[str], bytes]) -> None:

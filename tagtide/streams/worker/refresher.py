@@ -93,7 +93,7 @@ class Refresher:
         rendered = self._pace.refresh(may_sweep)
         if scheduler.sweeps != sweeps:
             self._collect_tags()
-            self._sweep = None if engine._thesaurus.pending else (view, list(self._outboxes.values()))
+            self._sweep = None if engine.awaits_synonyms else (view, list(self._outboxes.values()))
         self._route(rendered)
         # Under steady traffic the engine is never idle, but a finished sweep vouches for the view at its start.
         if engine.idle:
