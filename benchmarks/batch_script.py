@@ -1,7 +1,7 @@
 """The peer of `tagtide replay`: LTPA at its default settings, as a user would write it with SciPy and sparse_dot_topn.
 
 It takes undated follow, retweet, mention and tags events, checks nothing, and prints the same lists.
-Usage: python benchmarks/batch_script.py LOG OUT. Prints its phases' seconds as JSON.
+Usage: python benchmarks/batch_script.py LOG OUT [scipy]. Prints the seconds that its three steps took.
 """
 
 import gc
@@ -12,13 +12,15 @@ import sys
 import time
 from array import array
 from collections import Counter, defaultdict
-from itertools import count
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, pairwise
 
 import msgspec
 import numpy as np
 from scipy import sparse
 from sparse_dot_topn import sp_matmul_topn
 
+from tagtide.models.spelling import plain_form
 from tagtide.resources.policy import is_sensitive
 from tagtide.text import normalise, tidy
 
@@ -94,10 +96,33 @@ def in_order(matrix):
     return matrix.indptr.tolist(), matrix.indices[order].tolist(), matrix.data[order].tolist()
 
 
-def rank(tags, labels, own, holds, weights):
-    """Yields (user, suggestions) for each user with a tag or a follow."""
-    from tagtide.models.spelling import plain_form
+def top_by_sparse_dot_topn(left, right, top):
+    return sp_matmul_topn(left, right, top, sort=True, n_threads=THREADS)
 
+
+def top_by_scipy(left, right, top):
+    def part(first):
+        product = left[first : first + 1000] @ right
+        bounds = product.indptr.tolist()
+        best = [
+            start + np.argsort(-product.data[start:end])[:top]
+            if end - start <= top
+            else largest(product.data, start, end)
+            for start, end in pairwise(bounds)
+        ]
+        chosen, bounds = np.concatenate(best), np.cumsum([0, *map(len, best)])
+        return sparse.csr_matrix((product.data[chosen], product.indices[chosen], bounds), product.shape)
+
+    def largest(data, start, end):
+        some = start + np.argpartition(data[start:end], -top)[-top:]
+        return some[np.argsort(-data[some])]
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        return sparse.vstack(list(pool.map(part, range(0, left.shape[0], 1000))), format="csr")
+
+
+def rank(tags, labels, own, holds, weights, top_of, marks):
+    """Yields (user, suggestions) for each user with a tag or a follow."""
     members = np.flatnonzero(holds.sum(axis=1) + weights.sum(axis=1) + weights.sum(axis=0))
     n, m = holds.sum(axis=0), len(members)
     idf = np.maximum(0.01, np.log((m - n + 0.5) / (n + 0.5))) * (n >= min(5, max(1, m // 100)))
@@ -110,6 +135,7 @@ def rank(tags, labels, own, holds, weights):
     companion = np.where(np.diff(strengths.indptr), strengths.argmax(axis=1), -1).tolist()
     popular = [(-n[tag] / m, tag, None) for tag in np.lexsort((np.arange(len(tags)), -n)).tolist() if idf[tag]]
 
+    marks["statistics"] = time.perf_counter()
     p, t = rows_summing_to_one(weights), rows_summing_to_one(holds) @ scale
     left = sparse.hstack([p, sparse.eye_array(p.shape[0])], format="csr")
     right = sparse.csr_matrix(sparse.vstack([t + p @ t, t], format="csr"))
@@ -146,7 +172,7 @@ def rank(tags, labels, own, holds, weights):
     for first in range(0, m, 50_000):
         users, top = members[first : first + 50_000], TOP
         while len(users):
-            best = sp_matmul_topn(sparse.csr_matrix(left[users]), right, top, sort=True, n_threads=THREADS)
+            best = top_of(sparse.csr_matrix(left[users]), right, top)
             bounds, seeds, scores = in_order(best)
             again = []
             for user, start, end in zip(users.tolist(), bounds, bounds[1:], strict=False):
@@ -158,18 +184,17 @@ def rank(tags, labels, own, holds, weights):
             users, top = np.array(again, int), top * 5
 
 
-def main(path, out):
+def main(path, out, library="sparse_dot_topn"):
     gc.disable()
-    began = time.perf_counter()
     names, follows, retweets, held = read(path)
     prepared = matrices(len(names), follows, retweets, held)
-    loaded = time.perf_counter()
-    lists = [(names[user], kept) for user, kept in rank(*prepared)]
+    top_of, marks = {"scipy": top_by_scipy, "sparse_dot_topn": top_by_sparse_dot_topn}[library], {}
+    lists = [(names[user], kept) for user, kept in rank(*prepared, top_of, marks)]
     ranked = time.perf_counter()
     encode = msgspec.json.Encoder().encode
     with open(out, "wb") as file:
         file.writelines(encode({"user": user, "tags": kept}) + b"\n" for user, kept in sorted(lists) if kept)
-    print(json.dumps({"users": len(lists), "load": loaded - began, "rank": ranked - loaded}))
+    print(json.dumps({"users": len(lists), "refresh": ranked - marks["statistics"]}))
 
 
 if __name__ == "__main__":

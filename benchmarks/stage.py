@@ -14,12 +14,25 @@ from tools.broker import Broker
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from deployment import BROKER_PROPERTIES, Deployment, eventually, http
+from deployment import BROKER_PROPERTIES as FAST_CLEANING
+from deployment import Deployment, eventually, http
 from oracle import Oracle, assert_same_lists
 from processes import ENVIRONMENT, command, tagtide
 from samples import as_lists
+from serving import served
 
-__all__ = ["ENVIRONMENT", "Oracle", "as_lists", "assert_same_lists", "command", "eventually", "http", "tagtide"]
+__all__ = [
+    "ENVIRONMENT",
+    "FAST_CLEANING",
+    "Oracle",
+    "as_lists",
+    "assert_same_lists",
+    "command",
+    "eventually",
+    "http",
+    "served",
+    "tagtide",
+]
 SEED = int(os.environ.get("SEED", 0))
 MIB = 2**20
 
@@ -57,6 +70,13 @@ def deployed(settings=None, properties=None):
             broker.stop()
 
 
+def wait_until_ready(worker):
+    while http(f"{worker.url}/readyz")[0] != 200:
+        assert worker.process.poll() is None, worker.log
+        time.sleep(0.2)
+    return worker
+
+
 def measure(arguments, **options):
     """Run a command. Returns its seconds, its peak memory in MiB with its children's, and its output."""
     with tempfile.TemporaryFile() as out:
@@ -89,6 +109,3 @@ def size_of(paths):
         except FileNotFoundError:
             continue
     return total / MIB
-
-
-FAST_CLEANING = BROKER_PROPERTIES

@@ -26,5 +26,7 @@ class Metrics:
             buckets=_SECONDS,
             registry=registry,
         )
+        sweeping = Gauge("tagtide_sweeping", "1 while a sweep over all users is owed or running.", registry=registry)
+        sweeping.set_function(lambda: engine.scheduler.sweeping or engine.scheduler.drifted)
         self.backlog.set_function(lambda: engine.scheduler.backlog)
         self.users.set_function(lambda: engine.graph.statistics.population)

@@ -1,0 +1,137 @@
+"""How long after an event its lists reach a consumer, under a steady load. Used by benchmarks.live.
+
+Probes are events whose effect can be told from all others'. For the acting user, one dismisses the first tag of their
+list, and is answered by a record without it. For two hops, one gives a holder of no tags a rare tag, and is answered,
+for each user in whose final list that tag is, by their first record with it.
+"""
+
+import random
+import re
+import time
+from collections import defaultdict
+
+import confluent_kafka
+import numpy as np
+
+from tagtide.state.ragged import distinct, take
+
+PROBES_A_SECOND = 20
+_TAG = re.compile(rb'"tag":"([^"]*)')
+
+
+def percentiles(seconds, unit="ms"):
+    if not len(seconds):
+        return "none"
+    p50, p99 = np.percentile(seconds, [50, 99]) * (1000 if unit == "ms" else 1)
+    return f"p50 {p50:.1f} {unit}, p99 {p99:.1f} {unit} (n={len(seconds)})"
+
+
+class Traffic:
+    """Events in the mix of a microblog, on the graph of `engine`, which takes them too for the final check."""
+
+    def __init__(self, engine, deployment, seed):
+        self.engine, self.deployment, self.rng = engine, deployment, random.Random(seed)
+        self.network, self.names = engine.settle().network, engine.tables.users.texts
+        self.users, self.tags = engine.tables.users.count, engine.tables.vocabulary.tags.texts
+        holders = self.network.holders
+        self.rare = self.rng.sample(np.flatnonzero((holders >= 5) & (holders <= 6)).tolist(), 400)
+        self.producer = deployment.producer(**{"partitioner": "murmur2_random", "linger.ms": 2})
+        self.sent = []
+
+    def event(self):
+        rng, user = self.rng, self.rng.randrange(1, self.users)
+        roll, followees = rng.random(), self.network.followees.at(user)
+        if roll < 0.02:
+            held = self.network.tags.at(rng.randrange(1, self.users))
+            fields = {"type": "tag_add", "tag": self.tags[rng.choice(held)] if len(held) else "t0"}
+        elif roll < 0.14 or not len(followees):
+            fields = {"type": "follow", "target": self.names[rng.randrange(1, self.users)]}
+        else:
+            fields = {"type": "unfollow" if roll < 0.2 else "retweet", "target": self.names[rng.choice(followees)]}
+        return {"user": self.names[user], **fields}
+
+    def own_probe(self):
+        user = self.names[self.rng.randrange(1, self.users)]
+        return {"type": "dismiss", "user": user, "tag": self.engine.tags(user)[0].tag}
+
+    def far_probe(self):
+        while True:
+            user = np.array([self.rng.randrange(1, self.users)], np.int32)
+            near = take(self.network.followers, user).data
+            if (
+                not self.network.tags.size[user[0]]
+                and len(distinct(near, take(self.network.followers, near).data)) < 10_000
+            ):
+                return {"type": "tag_add", "user": self.names[user[0]], "tag": self.tags[self.rare.pop()]}
+
+    def send(self, event):
+        event["ts"] = time.time()
+        self.deployment.produce(self.producer, event)
+        self.sent.append(event)
+
+    def consumer(self, topic):
+        options = {"bootstrap.servers": self.deployment.broker.address, "group.id": "benchmark", "log_level": 0}
+        consumer, topic = (
+            confluent_kafka.Consumer(options | {"fetch.wait.max.ms": 10}),
+            f"{self.deployment.prefix}.{topic}",
+        )
+        partitions = [
+            confluent_kafka.TopicPartition(topic, n) for n in consumer.list_topics(topic).topics[topic].partitions
+        ]
+        for partition in partitions:
+            partition.offset = consumer.get_watermark_offsets(partition)[1]
+        consumer.assign(partitions)
+        consumer.poll(1)
+        return consumer
+
+    def idle_round_trip(self):
+        consumer, seconds = self.consumer("tags"), []
+        for _ in range(100):
+            self.send({"type": "unhide", "user": self.names[1]})
+            consumer.poll(10)
+            seconds.append(time.time() - self.sent[-1]["ts"])
+            time.sleep(0.02)
+        consumer.close()
+        return percentiles(seconds)
+
+    def run(self, rate, seconds, probing, first=None):
+        """Send `rate` events a second, with two-hop probes for the first `probing` seconds. Returns a report."""
+        plan = [(number / rate, self.event(), None) for number in range(rate * seconds)]
+        plan += [(n / PROBES_A_SECOND, self.own_probe(), "own") for n in range(PROBES_A_SECOND * (seconds - 1))]
+        plan += [(number / 5, self.far_probe(), "far") for number in range(5 * probing)]
+        plan = sorted(plan + [(0, first, None)] * bool(first), key=lambda step: step[0], reverse=True)
+        consumer, waiting, own, far, arrivals = self.consumer("recommendations.tags"), {}, [], {}, defaultdict(dict)
+        began, records = time.time(), 0
+        while plan or (waiting and time.time() < began + seconds + 5):
+            while plan and plan[-1][0] <= time.time() - began:
+                _, event, probe = plan.pop()
+                self.send(event)
+                if probe == "own":
+                    waiting[event["user"].encode()] = f'"tag":"{event["tag"]}"'.encode(), event["ts"]
+                elif probe == "far":
+                    far[event["tag"].encode()] = event
+            for record in consumer.consume(500, 0.002):
+                records, key, value = records + 1, record.key(), record.value() or b""
+                if key in waiting and waiting[key][0] not in value:
+                    own.append(time.time() - waiting.pop(key)[1])
+                for tag in far.keys() & _TAG.findall(value) if far else ():
+                    arrivals[tag].setdefault(key, time.time())
+            self.producer.poll(0)
+        ended = time.time()
+        consumer.close()
+        self.producer.flush(60)
+        own += [ended - sent for _, sent in waiting.values()]
+        return own, self._slowest(far, arrivals), records / (rate * seconds)
+
+    def _slowest(self, probes, arrivals):
+        """For each probe, the time until the last list within two hops gains its tag; infinite if it has not."""
+        self.engine.apply(self.sent)
+        self.sent, self.network, slowest = [], self.engine.settle().network, []
+        tags = self.engine.tables.vocabulary.tags
+        for tag, probe in probes.items():
+            near = self.network.followers.at(self.engine.tables.users.find(probe["user"]))
+            users = distinct(near, take(self.network.followers, near).data)
+            gained = users[(self.engine.rank(users)["tag"] == tags[tag.decode()]).any(axis=1)]
+            times = [arrivals[tag].get(self.names[user].encode(), np.inf) for user in gained]
+            slowest += [max(times) - probe["ts"]] if times else []
+        return slowest

@@ -1,0 +1,43 @@
+"""Filling a deployment's changelogs straight from a log, which is quicker than sending 62 million events."""
+
+import asyncio
+from collections import defaultdict
+
+import numpy as np
+from aiokafka import TopicPartition
+
+from tagtide import load_settings
+from tagtide.state import records
+from tagtide.state.fold import PAGE, Pages
+from tagtide.state.ragged import ID, packed, pieces
+from tagtide.state.tables import Changes
+from tagtide.streams import topics
+from tagtide.streams.connection import connected, new_admin, new_producer
+from tagtide.streams.writing import Parcel, produce
+
+
+def all_pages(table, users):
+    counts = -(-table.rows.size[users] // PAGE)
+    owners = np.repeat(users, counts)
+    numbers = (np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts)).astype(ID)
+    sizes = np.minimum(PAGE, table.rows.size[owners] - numbers * PAGE)
+    return Pages(owners, numbers, packed(sizes, table.rows.take(users).data))
+
+
+def seed(deployment, tables):
+    async def write():
+        settings = load_settings(deployment.settings)
+        changelogs = topics.Topics(settings.kafka).changelogs
+        async with connected(new_admin(settings.kafka)) as admin:
+            await topics.prepare_for_worker(admin, settings)
+        async with connected(new_producer(settings.kafka)) as producer:
+            for users in pieces(np.arange(1, tables.users.count, dtype=ID), 50_000):
+                changes = Changes(all_pages(tables.edges, users), all_pages(tables.profiles, users))
+                routed = defaultdict(list)
+                for table, pages in records.encode(changes, tables).items():
+                    for key, value in pages.items():
+                        partition = topics.partition_of(key.decode().partition(":")[2], settings.kafka.partitions)
+                        routed[TopicPartition(changelogs[table], partition)].append((key, value))
+                await produce(producer, {partition: Parcel(pairs) for partition, pairs in routed.items()})
+
+    asyncio.run(write())
