@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -40,9 +42,26 @@ def copy_memory(typing_context: Any, target: Any, at: Any, source: Any, start: A
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         target, source = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 2))
         places = builder.gep(target, [arguments[1]]), builder.gep(source, [arguments[3]])
-        numba.core.cgutils.raw_memmove(builder, *places, arguments[4], 1)
+        cgutils.raw_memmove(builder, *places, arguments[4], 1)
 
     return numba.void(target, numba.intp, source, numba.intp, numba.intp), generate
+
+
+@numba.extending.intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """In a kernel, start loading `array[index]` into the cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, number = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        for_reading, keep, as_data = number(0), number(3), number(1)
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [address, for_reading, keep, as_data],
+        )
+
+    return numba.void(array, numba.intp), generate
 
 
 def _compile(function: Function, **options: str) -> Function:

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from aiokafka.partitioner import DefaultPartitioner
 from samples import START, random_events
 
 from tagtide import Engine
@@ -14,6 +15,7 @@ from tagtide.state.export import export
 from tagtide.state.ragged import ID, Rows, packed
 from tagtide.state.tables import Tables
 from tagtide.state.users import Users
+from tagtide.streams.worker.placement import Placement
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -79,3 +81,12 @@ def test_one_follow_among_200_000_rewrites_one_small_record():
     batch = columns_of(decode_all([b'{"type":"unfollow","user":"collector","target":"77777","ts":5}']).events)
     changed = records.encode(engine.tables.fold([engine.tables.read(batch, [])]), engine.tables)[records.EDGES]
     assert len(changed) == 2 and max(map(len, changed.values())) < 4000  # The follow's page, and the dismissal's.
+
+
+def test_users_are_placed_as_kafkas_clients_place_their_keys():
+    rng, users = random.Random(0), Users()
+    names = list({"".join(rng.choices("ab/é机😀", k=rng.randint(1, 20))) for _ in range(500)})
+    placement = Placement(users, 12)
+    for some in (names[:100], names):
+        expected = [DefaultPartitioner()(name.encode(), range(12), range(12)) for name in some]
+        assert placement.of(users.ids(some)).tolist() == expected

@@ -12,7 +12,7 @@ import numpy as np
 from tagtide.compiled import Array, Threads, kernel
 from tagtide.models.selection import Scored
 from tagtide.state.graph import Movement, Network
-from tagtide.state.ragged import ID, Ragged, Rows, blank, grown, row, take
+from tagtide.state.ragged import ID, Ragged, Rows, blank, grown, row, summon, take
 
 WEIGHTED_TAG = np.dtype([("tag", np.uint32), ("weight", np.float64)])
 
@@ -104,6 +104,7 @@ def add_tags(tags: Ragged, user: int, influence: float, vector: Accumulator, siz
 def add_one_hop(network: Network, user: int, vector: Accumulator, size: int) -> int:
     """Add (PT)[user]."""
     followees, shares = row(network.followees, user), row(network.shares, user)
+    summon(network.tags, followees)
     for index in range(len(followees)):
         size = add_tags(network.tags, followees[index], shares[index], vector, size)
     return size
@@ -114,6 +115,7 @@ def _add_two_hops(network: Network, cache: Ragged, user: int, influence: float, 
     """Add influence · (T + PG)[user]."""
     size = add_tags(network.tags, user, influence, vector, size)
     followees, shares = row(network.followees, user), row(network.shares, user)
+    summon(cache, followees)
     for index in range(len(followees)):
         share = influence * shares[index]
         if share > 0:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tagtide.compiled import Array, copy_memory, inlined, kernel
+from tagtide.compiled import Array, copy_memory, inlined, kernel, prefetch
 
 ID = np.int32
 
@@ -23,6 +23,14 @@ class Ragged(NamedTuple):
 
 
 row = inlined(Ragged.at)  # For kernels, which cannot call methods.
+
+
+@kernel
+def summon(rows: Ragged, indices: Array) -> None:
+    """Have the first of these rows fetched from memory all at once, and not one by one as they are read."""
+    for index in indices[:64]:
+        prefetch(rows.size, index)
+        prefetch(rows.data, rows.start[index])
 
 
 def packed(size: Array, data: Array) -> Ragged:
@@ -145,4 +153,7 @@ def _copy_bytes(
     source: Array, source_start: Array, target: Array, target_start: Array, size: Array, width: int
 ) -> None:
     for run in range(len(size)):
+        if run + 8 < len(size):
+            prefetch(source, source_start[run + 8] * width)
+            prefetch(target, target_start[run + 8] * width)
         copy_memory(target, target_start[run] * width, source, source_start[run] * width, size[run] * width)

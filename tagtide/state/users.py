@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.columns import pack_names
-from tagtide.compiled import Array, kernel
+from tagtide.compiled import Array, kernel, prefetch
 from tagtide.state.names import NOBODY
-from tagtide.state.ragged import ID, grown
+from tagtide.state.ragged import ID, Ragged, grown
 
 # A name of up to 8 bytes is told apart by its cell alone, which saves a second cache miss.
 _CELL = np.dtype([("tail", np.uint64), ("size", ID), ("id", ID)])
+_LOOK_AHEAD = 12  # Names, whose cells are on their way from memory while earlier ones are looked up.
 
 
 class _Table(NamedTuple):
@@ -37,6 +38,11 @@ class Users:
     def find(self, name: str) -> int:
         """The user's id, or NOBODY."""
         return int(self.unpack(pack_names(name.encode(errors="replace").decode()), add=False)[0])
+
+    def encoded(self, first: int) -> Ragged:
+        """The names of the users from id `first` on, as UTF-8."""
+        ends = self._table.ends[first - 1 : self.count]
+        return Ragged(ends[:-1], np.diff(ends).astype(ID), self._table.text)
 
     def containing(self, part: str) -> Iterator[int]:
         """The ids of the users whose names contain `part`."""
@@ -102,6 +108,8 @@ def _look_up(
     for position in range(first, len(spans)):
         if 2 * count >= len(table.cells):
             return position, count
+        later = min(position + _LOOK_AHEAD, len(spans) - 1)
+        prefetch(table.cells, _home(table, data[spans[later, 0] : spans[later, 1]]))
         name = data[spans[position, 0] : spans[position, 1]]
         tail, place = _find(table, name)
         cell = table.cells[place]
@@ -118,11 +126,9 @@ def _look_up(
 @kernel
 def _find(table: _Table, name: Array) -> tuple[np.uint64, int]:
     """The name's last 8 bytes, and its cell or the empty one where it belongs."""
-    tail, mixed = np.uint64(0), np.uint64(table.seed)
-    for byte in name:
+    tail, place = np.uint64(0), _home(table, name)
+    for byte in name[max(0, len(name) - 8) :]:
         tail = tail << np.uint64(8) | np.uint64(byte)
-        mixed = (mixed ^ np.uint64(byte)) * np.uint64(0x9E3779B97F4A7C15)
-    place = np.int64(mixed >> np.uint64(32))
     while True:
         place &= len(table.cells) - 1
         cell = table.cells[place]
@@ -132,3 +138,11 @@ def _find(table: _Table, name: Array) -> tuple[np.uint64, int]:
         if same or cell["id"] == NOBODY:
             return tail, int(place)
         place += 1
+
+
+@kernel
+def _home(table: _Table, name: Array) -> int:
+    mixed = np.uint64(table.seed)
+    for byte in name:
+        mixed = (mixed ^ np.uint64(byte)) * np.uint64(0x9E3779B97F4A7C15)
+    return int(np.int64(mixed >> np.uint64(32))) & (len(table.cells) - 1)

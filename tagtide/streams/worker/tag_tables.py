@@ -1,11 +1,13 @@
 """The tables of tag counts, idf and co-occurrence, which the owner of each tag's partition keeps true to the graph."""
 
-from collections import defaultdict, deque
+from collections import deque
+from itertools import compress
 from zlib import crc32
 
 import msgspec
 import numpy as np
 
+from tagtide.compiled import Array
 from tagtide.engine.rendering import rounded
 from tagtide.state.graph import Graph
 from tagtide.state.names import NOBODY
@@ -13,11 +15,12 @@ from tagtide.state.ragged import grown
 from tagtide.state.records import FORMAT, Records
 from tagtide.state.store import Store
 from tagtide.streams.topics import COOCCURRENCE, TAG_COUNTS, partition_of
+from tagtide.streams.worker.placement import partitions_of
 
 _IDF_DIGITS = 4  # With more, every new user would rewrite every row.
 _PAIRS_IN_A_PART = 1000
 _PART_BYTES = 256 * 1024
-_WORK_AT_ONCE = 50_000  # Pairs.
+_WORK_AT_ONCE = 15_000  # Pairs.
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -32,19 +35,23 @@ class TagTables:
 
     def changed(self) -> dict[int, list[str]]:
         """By partition, the tags whose rows may have changed since the last call."""
-        statistics, due = self._statistics, defaultdict(list)
+        statistics = self._statistics
         idf = rounded(statistics.idf, _IDF_DIGITS)
         tags = np.flatnonzero((statistics.revised_in > self._version) | (idf != grown(self._idf, len(idf))[: len(idf)]))
         self._version, self._idf = statistics.version, idf
-        for tag in filter(None, self._vocabulary.tags.texts[tags]):
-            due[partition_of(tag, self._partitions)].append(tag)
-        return due
+        return {partition: self._in(partition, tags) for partition in range(self._partitions if len(tags) else 0)}
 
     def all_of(self, partition: int) -> list[str]:
         """Every tag of a partition that is held, or has a row."""
-        held = self._vocabulary.tags.texts[np.flatnonzero(self._statistics.holders)].tolist()
-        stored = [key.decode() for key, _ in self._store.scan(TAG_COUNTS)]
-        return [tag for tag in {*held, *stored} if partition_of(tag, self._partitions) == partition]
+        held = self._in(partition, np.flatnonzero(self._statistics.holders))
+        ids, stored = self._vocabulary.tags.get, [key.decode() for key, _ in self._store.scan(TAG_COUNTS)]
+        holders = grown(self._statistics.holders, self._vocabulary.tags.count)[[ids(tag, NOBODY) for tag in stored]]
+        unheld = compress(stored, (holders == 0).tolist())
+        return held + [tag for tag in unheld if partition_of(tag, self._partitions) == partition]
+
+    def _in(self, partition: int, tags: Array) -> list[str]:
+        chosen = tags[partitions_of(self._vocabulary.text.view, tags, self._partitions) == partition]
+        return list(filter(None, self._vocabulary.tags.texts[chosen]))
 
     def reconcile(self, due: deque[str]) -> dict[str, Records]:
         """Take some tags off `due`. Returns the records in which the stored tables differ from the graph."""
