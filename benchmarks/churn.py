@@ -13,6 +13,7 @@ from benchmarks.stage import FAST_CLEANING, MIB, deployed, size_of
 USERS, RATE, DAY_SECONDS = 3000, 300, 10
 SETTINGS = {"weights.half_life_days": 0.5, "events.duplicate_window": "30s", "privacy.erase_within": "160s"}
 SETTINGS["state.cache_mb"] = 16  # The default takes longer than the run to fill.
+SETTINGS["kafka.partitions"] = 2
 
 
 def event(rng, number, ts):

@@ -19,7 +19,7 @@ from tagtide.events import MAX_EVENT_BYTES, Decoded, Event, decode_all
 STDIN = "-"
 _SEPARATED = re.compile(rb"\S[,;| \t]+\S")
 _TABLE_WORDS = {b"tag": "tags", b"block": "blocks", b"count": "interactions", b"weight": "interactions"}
-_BLOCK = 2**20  # Small enough for its events to stay in the processor's cache.
+_BLOCK = 2**19  # Small enough for its events to stay in the processor's cache.
 
 
 class Listener(Protocol):

@@ -14,7 +14,7 @@ from tagtide.errors import TagtideError
 from tagtide.streams.logs import Block, Listener, decode_block, read_blocks, read_events, total_size
 
 _WORTHWHILE = 2**19  # Bytes on disk.
-_BLOCKS_AHEAD = 64
+_BLOCKS_AHEAD = 128
 _MOST_PROCESSES = 4  # More would only wait for the fold.
 
 
