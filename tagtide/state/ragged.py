@@ -1,5 +1,6 @@
 """Rows of different lengths in flat arrays: the shape of everything that kernels read."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import DTypeLike
 from tagtide.compiled import Array, copy_memory, inlined, kernel, prefetch
 
 ID = np.int32
+_SPARE_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 8
 
 
 class Ragged(NamedTuple):
@@ -119,28 +121,38 @@ class Rows:
 
     def reserve(self, indices: Array, needed: Array) -> None:
         """Make room for `needed` items in each of the rows at `indices`, which are distinct."""
+        if self._abandoned > self._end // 4 + 1024:
+            self._close_gaps()
         short = needed > self._room[indices]
         if not short.any():
             return
         moving, room = indices[short], needed[short]
         # A row that grows is likely to grow again.
-        room = room + np.where(self.size[moving] > 0, room // 4 + 1, 0)
+        room = room + np.where(self._room[moving] > 0, room // 8 + 1, 0)
+        places = self._end + np.cumsum(room) - room
+        self._allocate(self._end + int(room.sum()))
         start, size, data = self.view
+        _copy(data, start[moving], data, places, size[moving])
         self._abandoned += int(self._room[moving].sum())
-        if self._end + room.sum() <= len(data) and self._abandoned <= self._end // 3 + 1024:
-            places = self._end + np.cumsum(room) - room
-            _copy(data, start[moving], data, places, size[moving])
-            start[moving], self._room[moving] = places, room
-            self._end += int(room.sum())
-            return
-        self._room = np.minimum(self._room, size + size // 4)
-        self._room[indices] = np.maximum(self._room[indices], needed)
-        self._room[moving] = room
-        self._end, self._abandoned = int(self._room.sum()), 0
-        # Spare capacity takes no memory until it is written.
-        capacity = self._end * 3 // 2 + min(8 * self._end, 2**30 // data.itemsize) + 1024
-        self.view = packed(self._room, np.empty(capacity, data.dtype))._replace(size=size)
-        _copy(data, start, self.view.data, self.view.start, size)
+        start[moving], self._room[moving] = places, room
+
+    def _allocate(self, end: int) -> None:
+        old = self.view.data
+        if end > len(old):
+            # Spare capacity takes no memory until it is written, and a copy of a large array would take it twice.
+            spare = _SPARE_BYTES // old.itemsize if end * old.itemsize > 2**23 else 7 * end + 1024
+            self.view = self.view._replace(data=np.empty(end + max(spare, end // 2), old.dtype))
+            self.view.data.view(np.uint8)[: self._end * old.itemsize] = old[: self._end].view(np.uint8)
+        self._end = end
+
+    def _close_gaps(self) -> None:
+        """Slide the rows towards the front, in place."""
+        start, size, data = self.view
+        order = np.argsort(start)
+        self._room = np.minimum(self._room, size + size // 8 + (size > 0))
+        places = np.cumsum(self._room[order], dtype=np.int64) - self._room[order]
+        _copy(data, start[order], data, places, size[order])
+        start[order], self._end, self._abandoned = places, int(self._room.sum()), 0
 
 
 def _copy(source: Array, source_start: Array, target: Array, target_start: Array, size: Array) -> None:
