@@ -16,6 +16,7 @@ from tagtide.state.ragged import ID, Ragged, distinct, grown, row
 FAINT, MODERATE, STRONG, SHIELDED, ACTED = range(1, 6)
 _SHARES = {ACTED: 8, SHIELDED: 8, STRONG: 4, MODERATE: 2, FAINT: 1}
 _SWEEP_SHARE = 2
+_ACTED_AT_ONCE = 512  # On top of any limit: somebody is waiting for each of these.
 _THRESHOLDS = [0.01, 0.1]  # The piled-up influence that makes a need moderate, and strong.
 _WIDEST_HOP = 2_000_000  # Follows. A change that reaches further is left to a sweep.
 
@@ -72,11 +73,12 @@ class Scheduler:
         if self.drifted and may_sweep and not self.sweeping:
             self.drifted, self._unswept = False, range(1, self._users)
             self.sweeps += 1
+        acted = self._dequeue(ACTED, _ACTED_AT_ONCE)
         shares = {level: share for level, share in _SHARES.items() if self._queues[level]}
         sweep_share = _SWEEP_SHARE * (self.sweeping and may_sweep)
         unit = -(-limit // max(1, sum(shares.values()) + sweep_share))
         taken = [self._dequeue(level, unit * share) for level, share in shares.items()]
-        users = distinct(self._sweep(unit * sweep_share), *taken)
+        users = distinct(self._sweep(unit * sweep_share), acted, *taken)
         self.backlog -= int(np.count_nonzero(self._level[users]))
         self._level[users], self._influence[users], self._refreshed_in[users] = 0, 0, self.sweeps
         if not self.backlog:

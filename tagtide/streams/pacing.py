@@ -8,7 +8,7 @@ from tagtide.engine import Engine
 from tagtide.engine.rendering import Rendered
 
 _SLICE = 0.004  # Seconds for which a refresh may hold the engine's thread.
-_FEWEST, _MOST = 64, 16_384  # Users in a slice.
+_FEWEST, _MOST = 128, 16_384  # Users in a slice.
 _SWEEP_RESERVE = 60.0  # Seconds of sweeping that a quiet service saves up.
 
 
