@@ -58,7 +58,7 @@ def new_producer(settings: KafkaSettings, **options: Any) -> AIOKafkaProducer:
     return AIOKafkaProducer(
         **client_options(settings),
         enable_idempotence=True,
-        compression_type="lz4",
+        compression_type="snappy",  # aiokafka runs lz4 at its slowest level.
         max_batch_size=512 * 1024,
         max_request_size=MAX_RECORD_BYTES,
         **options,
