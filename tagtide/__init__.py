@@ -7,13 +7,26 @@ if TYPE_CHECKING:
     from tagtide.client import Client
     from tagtide.engine import Engine
     from tagtide.errors import BadEventsError, TagtideError
-    from tagtide.output import Suggestion, TagList
+    from tagtide.output import Account, AccountList, Suggestion, TagList
     from tagtide.settings import Settings, load_settings
 
-__all__ = ["BadEventsError", "Client", "Engine", "Settings", "Suggestion", "TagList", "TagtideError", "load_settings"]
+__all__ = [
+    "Account",
+    "AccountList",
+    "BadEventsError",
+    "Client",
+    "Engine",
+    "Settings",
+    "Suggestion",
+    "TagList",
+    "TagtideError",
+    "load_settings",
+]
 
 # Imported on first use, so that the command line starts without Numba.
 _HOMES = {
+    "Account": "output",
+    "AccountList": "output",
     "BadEventsError": "errors",
     "Client": "client",
     "Engine": "engine",

@@ -1,6 +1,6 @@
 """An asyncio client for applications: send events, and read lists."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import msgspec
 
 from tagtide import events as ev
 from tagtide.errors import BadEventsError
-from tagtide.output import Suggestion, TagList
+from tagtide.output import Account, AccountList, Suggestion, TagList
 from tagtide.settings import Settings, load_settings
 from tagtide.streams.asking import Workers
 from tagtide.streams.connection import plain_errors
@@ -16,6 +16,7 @@ from tagtide.streams.consuming import follow_lists, latest_lists
 from tagtide.streams.sending import Sender
 
 _decode_list = msgspec.json.Decoder(TagList).decode
+_decode_accounts = msgspec.json.Decoder(AccountList).decode
 
 
 class Client:
@@ -55,8 +56,28 @@ class Client:
 
     async def updates(self, from_start: bool = True) -> AsyncIterator[TagList]:
         """The published lists, and then each new one, for ever. An empty one withdraws the user's last."""
+        async with aclosing(self._follow("tags", from_start)) as records:
+            async for record in records:
+                yield _decode_list(record)
+
+    async def accounts(self, user: str | int) -> list[Account]:
+        """Whom the user might follow as of now, from a worker."""
+        return (await self._workers.ask("accounts", {"user": str(user)}, AccountList)).accounts
+
+    async def latest_accounts(self) -> list[AccountList]:
+        """`latest`, for accounts."""
         with plain_errors(self._settings.kafka):
-            async with aclosing(follow_lists(self._settings.kafka, from_start)) as batches:
+            return list(map(_decode_accounts, await latest_lists(self._settings.kafka, "accounts")))
+
+    async def account_updates(self, from_start: bool = True) -> AsyncIterator[AccountList]:
+        """`updates`, for accounts."""
+        async with aclosing(self._follow("accounts", from_start)) as records:
+            async for record in records:
+                yield _decode_accounts(record)
+
+    async def _follow(self, kind: str, from_start: bool) -> AsyncGenerator[bytes]:
+        with plain_errors(self._settings.kafka):
+            async with aclosing(follow_lists(self._settings.kafka, from_start, [kind])) as batches:
                 async for records in batches:
                     for record in records:
-                        yield _decode_list(record)
+                        yield record

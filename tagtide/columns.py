@@ -3,6 +3,7 @@
 It needs no state and no kernel, so other processes can do it while the engine is busy.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
 from itertools import chain, compress, count
@@ -19,6 +20,7 @@ from tagtide.text import normalise
 DIGEST_SIZE = 16
 KEYWORD_UNIT = 10**6  # Weights are whole millionths, so that they add up alike in any order.
 MAX_KEYWORD_WEIGHT = 10**6  # In one event.
+MAX_PROFILE_KEYWORDS = 500
 _TYPES = list(ev.EVENT_TYPES.values())
 _CODES = {kind: code for code, kind in enumerate(_TYPES)}
 pack_names = msgspec.msgpack.Encoder().encode
@@ -36,6 +38,8 @@ class Group(NamedTuple):
     mentions: NDArray[np.intp] = np.zeros(0, np.intp)  # Each naming of a tag, as an index into `tags`,
     mentioners: NDArray[np.intp] = np.zeros(0, np.intp)  # and the position of its event.
     weights: NDArray[np.int64] = np.zeros(0, np.int64)  # Of each naming of a keyword.
+    categories: Sequence[str] = ()
+    fields: NDArray[np.float64] = np.zeros((0, 5))  # Of profiles: posts, spam, suggestible, keywords, category, or NaN.
 
 
 class Columns(NamedTuple):
@@ -76,6 +80,10 @@ def _group(kind: type[ev.Event], positions: NDArray[np.intp], events: list[Any])
         group = group._replace(counts=counts, totals=totals)
     if issubclass(kind, ev.Tags | ev.TagChange | ev.Dismissal):
         group = _with_tags(group, [event.tags if kind is ev.Tags else [event.tag or ""] for event in events])
+    if kind is ev.Feedback:
+        group = group._replace(counts=_numbers([event.accepted for event in events]))
+    if kind is ev.Profile:
+        group = _with_profiles(group, events)
     return _with_posts(group, events) if kind is ev.Post else group
 
 
@@ -96,9 +104,36 @@ def _with_posts(group: Group, posts: list[ev.Post]) -> Group:
     weights = np.fromiter(chain.from_iterable(given), np.float64).clip(-MAX_KEYWORD_WEIGHT, MAX_KEYWORD_WEIGHT)
     weights *= np.repeat(np.where(counts < 0, -KEYWORD_UNIT, KEYWORD_UNIT), list(map(len, lists)))
     group = _with_tags(group, lists)
-    # A sum has one spelling, whichever came first. NFKC can lengthen a word past what an export may hold.
-    words = [word if len(word) <= ev.MAX_TAG_LENGTH else "" for word in map(normalise, map(str, group.tags))]
-    return group._replace(tags=words, counts=counts, weights=np.rint(weights).astype(np.int64))
+    return group._replace(tags=list(map(_word, group.tags)), counts=counts, weights=np.rint(weights).astype(np.int64))
+
+
+def _with_profiles(group: Group, profiles: list[ev.Profile]) -> Group:
+    stated = [_stated_keywords(profile.keywords) if profile.keywords else {} for profile in profiles]
+    fields = [
+        (p.posts, p.spam, p.suggestible, None if p.keywords is None else 1, None if p.category is None else 1)
+        for p in profiles
+    ]
+    return _with_tags(group, stated)._replace(
+        weights=np.fromiter(chain.from_iterable(map(dict.values, stated)), np.int64),
+        categories=["" if profile.category is None else _word(profile.category) for profile in profiles],
+        fields=np.array(fields, np.float64),
+    )
+
+
+def _stated_keywords(given: ev.Keywords) -> dict[str, int]:
+    """The heaviest. A word in a list weighs its share of the list."""
+    sums: dict[str, float] = {}
+    shares = given if isinstance(given, dict) else {word: n / len(given) for word, n in Counter(given).items()}
+    for word, weight in zip(map(_word, shares), shares.values(), strict=True):
+        sums[word] = min(sums.get(word, 0) + max(weight, 0), MAX_KEYWORD_WEIGHT)
+    units = sorted((-round(weight * KEYWORD_UNIT), word) for word, weight in sums.items() if word)
+    return {word: -weight for weight, word in units[:MAX_PROFILE_KEYWORDS] if weight}
+
+
+def _word(typed: str | int) -> str:
+    """One spelling, whichever came first. NFKC can lengthen a word past what an export may hold."""
+    word = normalise(str(typed))
+    return word if len(word) <= ev.MAX_TAG_LENGTH else ""
 
 
 def _numbers(values: list[Any]) -> NDArray[np.float64]:

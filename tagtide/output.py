@@ -28,3 +28,20 @@ class TagList(msgspec.Struct, omit_defaults=True, gc=False):
     user: str
     tags: list[Suggestion]
     facets: list[Facet] = []
+
+
+class Account(msgspec.Struct, omit_defaults=True, gc=False):
+    account: str
+    score: float
+    source: Literal["hybrid", "network", "learned", "popular"]
+    followed_by: list[str] = []  # The followees who speak for it most.
+
+
+class AccountList(msgspec.Struct, gc=False):
+    """Whom a user might follow, best first. A record with no accounts withdraws the one before it."""
+
+    user: str
+    user_class: Literal["active", "inactive", "fake"] | msgspec.UnsetType = msgspec.field(
+        name="class", default=msgspec.UNSET
+    )
+    accounts: list[Account] = []

@@ -194,6 +194,8 @@ def assert_same_facts(exported, history):
             "counts": Counter({key: n for key, n in history.counts.items() if n and alive(*key[:2])}),
             "totals": {key: total for key, total in history.totals.items() if alive(*key[:2])},
             "tags": {user: held for user, held in history.tags.items() if held and alive(user)},
+            "answers": {pair: answer for pair, answer in history.answers.items() if alive(*pair)},
+            "active": {user: day for user, day in history.active.items() if alive(user)},
             "dismissed": {user: tags for user, tags in history.dismissed.items() if tags and alive(user)},
         }
 

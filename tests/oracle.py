@@ -66,6 +66,8 @@ class History:
         self.counts, self.totals = Counter(), {}
         self.tags, self.dismissed = defaultdict(dict), defaultdict(set)
         self.keywords, self.posts = defaultdict(Counter), Counter()  # Weights are in millionths.
+        self.profiles, self.active = defaultdict(dict), {}
+        self.answers, self.answered_at, self.undismissed_at, self.declined = {}, {}, {}, set()
         dated, first_seen = [], {}
         for event in events:
             ts = self.clock if event.get("ts") is None else seconds(event["ts"])
@@ -79,11 +81,29 @@ class History:
         for ts, event in sorted(dated, key=lambda pair: pair[0]):
             self.play(ts, event)
 
+    def play_for_accounts(self, ts, event, pair):
+        kind = event["type"]
+        if ts:
+            self.active[pair[0]] = ts // DAY
+        if kind == "profile":
+            self.profiles[pair[0]] |= event
+        elif kind == "feedback":
+            self.answers[pair], self.answered_at[pair] = event["accepted"], ts
+        elif kind in ("dismiss", "unfollow") and "target" in event:
+            self.declined.add(pair)
+            self.undismissed_at.pop(pair, None)
+        elif kind == "undismiss" and "target" in event:
+            self.declined.discard(pair)
+            self.undismissed_at[pair] = ts
+
     def play(self, ts, event):
         kind, user = event["type"], str(event["user"])
         pair = (user, str(event.get("target")))
         if pair[0] == pair[1] and "target" in event and "tag" not in event:
+            if kind in ("dismiss", "undismiss") and ts:
+                self.active[user] = ts // DAY
             return
+        self.play_for_accounts(ts, event, pair)
         tag = tag_of(event.get("tag", ""))
         if kind in ("unfollow", "profile", "tags") or tag:
             self.known.add(user)
@@ -262,11 +282,11 @@ class Oracle:
         return {user: tags for user in self.users() if (tags := self.list_of(user))}
 
 
-def assert_same_lists(actual, expected, tolerance=1e-6):
+def assert_same_lists(actual, expected, tolerance=1e-6, slack=0):
     """Both map a user to a list of dicts."""
     assert sorted(actual) == sorted(expected)
     for user, entries in expected.items():
         unscored = [[entry | {"score": None} for entry in side] for side in (actual[user], entries)]
         assert unscored[0] == unscored[1], user
         for got, wanted in zip(actual[user], entries, strict=True):
-            assert abs(got["score"] - wanted["score"]) <= tolerance * wanted["score"], (user, got, wanted)
+            assert abs(got["score"] - wanted["score"]) <= tolerance * abs(wanted["score"]) + slack, (user, got, wanted)

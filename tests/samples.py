@@ -32,14 +32,16 @@ _FREQUENCIES = {
 }  # fmt: skip
 
 
-def random_events(rng, count, users=12, spellings=SPELLINGS, days=90, distinct_times=False):
+def random_events(rng, count, users=12, spellings=SPELLINGS, days=90, distinct_times=False, accounts=False):
     """Every type of event, late ones, ties and repeats among them.
 
     With `distinct_times` every event is dated and no two at once, so that any order of them has the same result.
+    With `accounts`, profiles and feedback are common and say something.
     """
     events = []
     times = rng.sample(range(days * DAY), count)
-    for index, kind in enumerate(rng.choices(list(_FREQUENCIES), list(_FREQUENCIES.values()), k=count)):
+    frequencies = _FREQUENCIES | ({"profile": 250, "feedback": 100} if accounts else {})
+    for index, kind in enumerate(rng.choices(list(frequencies), list(frequencies.values()), k=count)):
         user, target = (rng.choice([number, str(number)]) for number in rng.choices(range(users), k=2))
         event = {"type": kind, "user": user}
         if kind in ("follow", "unfollow", "block", "unblock", "retweet", "mention", "comment", "feedback"):
@@ -53,7 +55,9 @@ def random_events(rng, count, users=12, spellings=SPELLINGS, days=90, distinct_t
         elif kind in ("dismiss", "undismiss"):
             event |= rng.choice([{"tag": rng.choice(spellings)}, {"target": target}])
         elif kind == "feedback":
-            event["accepted"] = True
+            event["accepted"] = not accounts or rng.random() < 0.5
+        elif kind == "profile" and accounts:
+            event |= _random_profile(rng, spellings)
         elif kind == "post":
             words = rng.choices(spellings, k=rng.randint(0, 4))
             event["keywords"] = rng.choice([words, {str(word): rng.choice([0.1, 0.2, 2.5, -1]) for word in words}])
@@ -68,6 +72,18 @@ def random_events(rng, count, users=12, spellings=SPELLINGS, days=90, distinct_t
             events.append(event)
         events.append(event)
     return events
+
+
+def _random_profile(rng, spellings):
+    words = rng.choices(spellings, k=rng.randint(0, 4))
+    fields = {
+        "category": rng.choice(["a", "A.x", "a.y", "a.y.deep", "a.x.deep", "b.x", "b.x", 7, ""]),
+        "keywords": rng.choice([words, {str(word): rng.choice([0.001, 0.01, 0.5, -1]) for word in words}]),
+        "posts": rng.choice([0, 1, 5, 200]),
+        "spam": rng.random() < 0.1,
+        "suggestible": rng.random() < 0.9,
+    }
+    return {name: value for name, value in fields.items() if rng.random() < 0.5}
 
 
 def communities(rng, users=400, groups=8):

@@ -17,8 +17,10 @@ Config = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Exit 0 even if some lines were bad.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Accounts = Annotated[bool, typer.Option("--accounts", help="Accounts to follow, not tags.")]
 Port = Annotated[int | None, typer.Option(min=0, max=65_535, metavar="N", help="The port for HTTP.")]
 Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Write here, not to standard output.")]
+WITH_ACCOUNTS = {"accounts.enabled": True}
 
 
 def settings_from(config: Path | None, assignments: list[str] | None, base: dict[str, Any] | None = None) -> "Settings":

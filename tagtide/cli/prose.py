@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 
 from tagtide.cli.terminal import printable
-from tagtide.engine.explanation import Explanation, Reason, Related
+from tagtide.engine.explanation import AccountExplanation, Explanation, Reason, Related
 
 
 def explanation_lines(explanation: Explanation) -> Iterator[str]:
@@ -44,6 +44,22 @@ def _reason_lines(user: str, place: int, reason: Reason) -> Iterator[str]:
     for path in reason.paths:
         route = " → ".join([user, *path.through])
         yield f"      {path.score:.6f}  {route}, who holds {suggestion.parent or suggestion.tag}"
+
+
+def account_lines(explanation: AccountExplanation) -> Iterator[str]:
+    user = explanation.user
+    if explanation.absent:
+        yield f"{user} is hidden or deleted, and gets no list."
+        return
+    counts = f"{explanation.posts:,} posts, {explanation.interactions:,} interactions"
+    yield f"{user} is classed as {explanation.user_class}: {counts}" if explanation.known else f"No event names {user}."
+    if not explanation.reasons:
+        yield "There is nobody to suggest."
+    for place, reason in enumerate(explanation.reasons, 1):
+        suggestion = reason.suggestion
+        yield f"{place:2}. {padded(suggestion.account, 24)} {suggestion.score:9.6f}  {suggestion.source}: {reason.why}"
+        if reason.terms:
+            yield "      " + ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in reason.terms.items())
 
 
 def related_lines(related: Related) -> Iterator[str]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _WIDEST = 132  # Of a table of figures. Squeezing one would cut digits off.
 
 
-def print_json(result: msgspec.Struct) -> None:
+def print_json(result: object) -> None:
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
 
 

@@ -12,16 +12,14 @@ from tagtide import events as ev
 from tagtide.columns import Columns, columns_of, stamp
 from tagtide.compiled import Array, Threads
 from tagtide.engine import explanation
-from tagtide.engine.ledger import Ledger
-from tagtide.engine.rendering import Rendered, render, rounded, with_facets
+from tagtide.engine.rendering import Rendered
 from tagtide.engine.scheduler import Filter, Scheduler
-from tagtide.errors import BadEventsError
-from tagtide.models.popular import Popular
-from tagtide.models.ranker import ENTRY, Scene
-from tagtide.models.redundancy import Sieves, Thesaurus
-from tagtide.output import Facet, Suggestion, TagList
+from tagtide.engine.tags import TagFeed
+from tagtide.errors import BadEventsError, UsageError
+from tagtide.models.ranker import Scene
+from tagtide.models.redundancy import Thesaurus
+from tagtide.output import Account, AccountList, Facet, Suggestion, TagList
 from tagtide.resources.policy import TagPolicy
-from tagtide.resources.rankers import profiler, tag_ranker
 from tagtide.resources.synonyms import synonym_sources
 from tagtide.settings import Settings, load_settings
 from tagtide.state.duplicates import RecentIds, find_duplicates
@@ -30,6 +28,7 @@ from tagtide.state.ragged import ID, distinct, grown, pieces
 from tagtide.state.tables import Tables
 
 if TYPE_CHECKING:
+    from tagtide.engine.accounts import AccountFeed
     from tagtide.models.forest import Forest
 
 _USERS_AT_ONCE = 16_384
@@ -60,12 +59,15 @@ class Engine:
         self.graph = Graph(tables, settings, TagPolicy(settings.tags), threads)
         self.scheduler = Scheduler(self._wanted)
         self.owns: Filter | None = None  # A worker refreshes only the users of its partitions.
-        self._sieves = Sieves(threads.size)
-        self.ranker = tag_ranker(settings, self.graph, threads, self._sieves, forest)
-        self.profiler = profiler(settings, tables.vocabulary.tags, threads)
-        self._fallback = Popular(settings.tags.k, self._sieves) if settings.tags.fallback else None
-        extra = self.profiler.width if self.profiler else 0
-        self._ledger = Ledger(settings.tags.k, extra, settings.publish.tolerance, tables.vocabulary)
+        self._tags = TagFeed(settings, self.graph, threads, forest)
+        self.ranker, self.profiler = self._tags.ranker, self._tags.profiler
+        self._accounts: AccountFeed | None = None
+        self._owed = {"tags": np.zeros(0, ID)}
+        if settings.accounts.enabled:
+            from tagtide.engine import accounts
+
+            self._accounts = accounts.AccountFeed(settings, self.graph, threads)
+            self._owed["accounts"] = np.zeros(0, ID)
         self._recent_ids = RecentIds(settings.events.duplicate_window)
         self._version = 0
 
@@ -126,19 +128,18 @@ class Engine:
     def record(self, user: str | int) -> TagList:
         """The user's list and facets as of now."""
         users = np.array([self.tables.users.find(str(user))], ID)
-        (record,) = self._render(users, self.rank(users)).records()
+        (record,) = self._tags.render(users, self.rank(users)).records()
         record.user = str(user)
         return record
 
     def rank(self, users: Array) -> Array:
         """A row of `ENTRY` for each of these ids: k places for the list, and then any evidence for facets."""
-        return self._rank(self.settle(), users, ~self.graph.absent[users])
+        return self._tags.rank(self.settle(), users, ~self.graph.absent[users])
 
     def changes(self) -> list[TagList]:
         """The records that a worker would publish since the last call, sorted by user."""
-        scene, changed = self.settle(), []
-        while not self.scheduler.idle:
-            changed += self._refresh(scene, self.scheduler.take(_USERS_AT_ONCE)).records()
+        scene = self.settle()
+        changed = chain.from_iterable(self._tags.refresh(scene, users).records() for users in self._due("tags"))
         return sorted(changed, key=attrgetter("user"))
 
     def lists(self) -> Iterator[TagList]:
@@ -147,21 +148,43 @@ class Engine:
 
     def rendered_lists(self) -> Iterator[Rendered]:
         """The same as JSON Lines, in pieces."""
-        scene, names = self.settle(), self.tables.users.texts
-        everyone = np.array(sorted(np.flatnonzero(self.graph.listed).tolist(), key=names.tolist().__getitem__), ID)
-        for users in pieces(everyone, _USERS_AT_ONCE):
-            lists = self._rank(scene, users, np.ones(len(users), bool))
-            filled = np.flatnonzero(lists["tag"][:, 0] | lists["tag"][:, self.settings.tags.k :].any(axis=1))
-            yield self._render(users[filled], lists.take(filled, axis=0))
+        scene = self.settle()
+        return (self._tags.lists(scene, users) for users in self._by_name(self.graph.listed))
 
     def explain(self, user: str | int) -> explanation.Explanation:
         """The user's list with the paths behind each tag, and the synonyms that were dropped from it."""
         record, scene = self.record(user), self.settle()
-        return explanation.explain(record, self.graph, scene, self.ranker, self._sieves[0], self._thesaurus)
+        return explanation.explain(record, self.graph, scene, self.ranker, self._tags.sieves[0], self._thesaurus)
 
     def related(self, tag: str | int, limit: int = 10) -> explanation.Related:
         """A tag's holders and idf, and the tags that may be suggested which go with it most."""
         return explanation.related(str(tag), limit, self.graph, self.settle())
+
+    @property
+    def account_feed(self) -> "AccountFeed":
+        """The account recommender as of now."""
+        if self._accounts is None:
+            raise UsageError("accounts are off; set accounts.enabled = true")
+        self.settle(wait=False)
+        return self._accounts
+
+    def accounts(self, user: str | int) -> list[Account]:
+        """Whom the user might follow, as of now. This and the next three need `accounts.enabled`."""
+        return self.account_feed.record(str(user)).accounts
+
+    def account_changes(self) -> list[AccountList]:
+        """The account records that a worker would publish since the last call, sorted by user."""
+        feed = self.account_feed
+        changed = chain.from_iterable(feed.records(feed.refresh(users)) for users in self._due("accounts"))
+        return sorted(changed, key=attrgetter("user"))
+
+    def account_lists(self) -> Iterator[AccountList]:
+        """Every account list that is not empty, sorted by user. Take no events until it is used up."""
+        return chain.from_iterable(map(self.account_feed.records, self.rendered_account_lists()))
+
+    def rendered_account_lists(self) -> Iterator[Rendered]:
+        feed = self.account_feed
+        return map(feed.lists, self._by_name(feed.entitled(np.arange(self.tables.users.count))))
 
     # What follows is for the worker, which needs the same work in smaller steps.
 
@@ -183,8 +206,8 @@ class Engine:
         self._look_up(movement.named)
         drifted = self._thesaurus.collect(wait) or statistics.version != self._version
         self._version = statistics.version
-        self._sieves.grow(len(statistics.idf), self._thesaurus.count)
-        self._ledger.grow(self.tables.users.count)
+        self._tags.sieves.grow(len(statistics.idf), self._thesaurus.count)
+        self._tags.ledger.grow(self.tables.users.count)
         scene = Scene(self.graph.network, self._thesaurus.rows.view, statistics.population, statistics.version)
         if self.ranker.notice(scene, movement) or drifted:
             self.scheduler.drift()
@@ -192,22 +215,25 @@ class Engine:
         if self.profiler:
             self.profiler.notice(scene, movement)
             radius = max(radius, self.profiler.radius)
+        if self._accounts:
+            movement, radius = self._accounts.notice(movement, self.scheduler), max(radius, self._accounts.radius)
         self.scheduler.notice(scene.network, movement, radius, self.tables.users.count)
         return scene
 
     def refresh(self, limit: int, may_sweep: bool) -> Rendered:
         """Refresh about `limit` of the users who need it most. Returns the records to publish."""
-        return self._refresh(self.settle(wait=False), self.scheduler.take(limit, may_sweep))
+        scene, users = self.settle(wait=False), self.scheduler.take(limit, may_sweep)
+        rendered = self._tags.refresh(scene, users)
+        return rendered._replace(accounts=self._accounts.refresh(users)) if self._accounts and len(users) else rendered
 
     def restore_published(self, records: Sequence[TagList]) -> None:
         """Take these records, of distinct users, as already published."""
-        users = self.tables.users.ids(record.user for record in records)
-        self._ledger.grow(self.tables.users.count)
-        self._ledger.restore(users, records, self.profiler.entries_of(records) if self.profiler else None)
+        self._tags.restore(records)
 
     def forget_published(self, users: Array) -> None:
-        self._ledger.grow(self.tables.users.count)
-        self._ledger.clear(users)
+        for ledger in [self._tags.ledger, *([self._accounts.ledger] if self._accounts else [])]:
+            ledger.grow(self.tables.users.count)
+            ledger.clear(users)
 
     def reload_policy(self) -> None:
         """Read the deny and allow files again."""
@@ -226,7 +252,7 @@ class Engine:
         known = gone[self._looked_up[gone]]
         self._looked_up[gone] = False
         self._thesaurus.forget(known, texts[known].tolist())
-        self._ledger.forget_unused()
+        self._tags.ledger.forget_unused()
         return len(gone)
 
     def _look_up(self, named: Array) -> None:
@@ -236,28 +262,20 @@ class Engine:
         self._thesaurus.add(new)
 
     def _wanted(self, users: Array) -> Array:
-        wanted = self.graph.listed[users] | self._ledger.has_list(users)
+        wanted = self.graph.listed[users] | self._tags.ledger.has_list(users)
+        if self._accounts:
+            wanted |= self._accounts.wanted(users)
         return np.asarray(wanted if self.owns is None else wanted & self.owns(users))
 
-    def _refresh(self, scene: Scene, users: Array) -> Rendered:
-        if not len(users):
-            return Rendered(users, np.zeros(0, bool), b"")
-        lists = self._rank(scene, users, self.graph.listed[users])
-        lists["score"] = rounded(lists["score"])
-        changed = np.flatnonzero(self._ledger.update(users, lists, self.graph.statistics.labels))
-        return self._render(users[changed], lists.take(changed, axis=0))
+    def _due(self, kind: str) -> list[Array]:
+        """Empty the scheduler. Returns those whose lists of this kind are to be refreshed, and notes the other's."""
+        taken = [np.zeros(0, ID)]
+        while not self.scheduler.idle:
+            taken.append(self.scheduler.take(_USERS_AT_ONCE))
+        self._owed = {name: distinct(users, *taken) for name, users in self._owed.items()}
+        due, self._owed[kind] = self._owed[kind], taken[0]
+        return pieces(due, _USERS_AT_ONCE)
 
-    def _render(self, users: Array, lists: Array) -> Rendered:
-        if not self.profiler:
-            return render(users, lists, self.graph)
-        k = self.settings.tags.k
-        lists["score"] = rounded(lists["score"])
-        return with_facets(render(users, lists[:, :k].copy(), self.graph), self.profiler.facets_of(lists[:, k:]))
-
-    def _rank(self, scene: Scene, users: Array, entitled: Array) -> Array:
-        lists = np.zeros((len(users), self.settings.tags.k), ENTRY)
-        for ranker in (self.ranker, self._fallback):
-            empty = np.flatnonzero(entitled & (lists["tag"][:, 0] == 0))
-            if ranker is not None and len(empty):
-                lists.view(np.uint8)[empty] = ranker.rank(scene, users[empty]).view(np.uint8)
-        return np.hstack([lists, self.profiler.infer(scene, users)]) if self.profiler else lists
+    def _by_name(self, chosen: Array) -> list[Array]:
+        names = self.tables.users.texts.tolist()
+        return pieces(np.array(sorted(np.flatnonzero(chosen).tolist(), key=names.__getitem__), ID), _USERS_AT_ONCE)

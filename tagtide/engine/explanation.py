@@ -7,7 +7,7 @@ from tagtide.models.paths import strongest_routes
 from tagtide.models.ranker import Ranker, Scene
 from tagtide.models.redundancy import Sieve, Thesaurus
 from tagtide.models.selection import room_for
-from tagtide.output import Facet, Suggestion, TagList
+from tagtide.output import Account, Facet, Suggestion, TagList
 from tagtide.state.graph import Graph
 from tagtide.state.names import NOBODY
 from tagtide.text import normalise
@@ -41,6 +41,24 @@ class Explanation(msgspec.Struct):
     reasons: list[Reason] = []
     dropped: list[Dropped] = []
     facets: list[Facet] = []
+
+
+class AccountReason(msgspec.Struct):
+    suggestion: Account
+    why: str
+    category: str | None
+    followers: int
+    terms: dict[str, float]  # Of the grade, or what the learned ranker saw, by the names in docs/accounts.md.
+
+
+class AccountExplanation(msgspec.Struct):
+    user: str
+    known: bool
+    absent: bool
+    user_class: str | None = msgspec.field(name="class", default=None)
+    posts: int = 0
+    interactions: int = 0
+    reasons: list[AccountReason] = []
 
 
 class Companion(msgspec.Struct):

@@ -15,26 +15,26 @@ _ORIGINS = {"network": FROM_NETWORK, "popular": FROM_POPULARITY, "posts": FROM_P
 
 
 class Ledger:
-    """A user's row has k places for tags, and then `extra` for facets. One with UNKNOWN in it is published again."""
+    """Each place of a user's row has a score and some integers. The first is 0 where the place is empty."""
 
-    def __init__(self, k: int, extra: int, tolerance: float, vocabulary: Vocabulary) -> None:
-        self._k = k
+    def __init__(self, places: int, integers: int, tolerance: float) -> None:
         self._tolerance = tolerance
-        self._vocabulary = vocabulary
-        self._places = np.zeros((0, k + extra, 3), ID)
-        self._scores = np.zeros((0, k + extra), np.float32)
+        self._places = np.zeros((0, places, integers), ID)
+        self._scores = np.zeros((0, places), np.float32)
 
     def grow(self, users: int) -> None:
         self._places, self._scores = grown(self._places, users), grown(self._scores, users)
 
     def has_list(self, users: Array) -> Array:
-        return np.asarray((self._places[users, 0, _TAG] != 0) | self._places[users, self._k :, _TAG].any(axis=1))
+        return np.asarray(self._places[users, 0, 0] != 0)
 
-    def update(self, users: Array, lists: Array, labels: Array) -> Array:
+    def naming(self, ids: Array, integers: slice) -> Array:
+        """The users who have one of these among some of their integers."""
+        return np.flatnonzero(np.isin(self._places[:, :, integers], ids).any(axis=(1, 2))).astype(ID)
+
+    def update(self, users: Array, places: Array, scores: Array) -> Array:
         """Record the lists that have changed enough. Returns their mask."""
-        places = np.stack([lists["tag"], lists["origin"], labels[lists["tag"]]], axis=2)
-        places[:, self._k :, _LABEL] = 0
-        scores, before = lists["score"].astype(np.float32), self._scores[users]
+        scores, before = scores.astype(np.float32), self._scores[users]
         # Against the smaller of the two, so that the tolerance holds whichever a reader divides by.
         moved = np.abs(scores - before) > self._tolerance * np.minimum(np.abs(scores), np.abs(before))
         changed = moved.any(axis=1) | (places != self._places[users]).any(axis=(1, 2))
@@ -43,6 +43,23 @@ class Ledger:
 
     def clear(self, users: Array) -> None:
         self._places[users], self._scores[users] = 0, 0
+
+
+class TagLedger(Ledger):
+    """A user's row has k places for tags, and then `extra` for facets. One with UNKNOWN in it is published again."""
+
+    def __init__(self, k: int, extra: int, tolerance: float, vocabulary: Vocabulary) -> None:
+        super().__init__(k + extra, 3, tolerance)
+        self._k = k
+        self._vocabulary = vocabulary
+
+    def has_list(self, users: Array) -> Array:
+        return np.asarray(super().has_list(users) | self._places[users, self._k :, _TAG].any(axis=1))
+
+    def enter(self, users: Array, lists: Array, labels: Array) -> Array:
+        places = np.stack([lists["tag"], lists["origin"], labels[lists["tag"]]], axis=2)
+        places[:, self._k :, _LABEL] = 0
+        return self.update(users, places, lists["score"])
 
     def restore(self, users: Array, records: Sequence[TagList], facets: Array | None) -> None:
         """Take these records, of distinct users, as the last published. `facets` holds theirs as entries."""

@@ -38,6 +38,7 @@ class Rendered(NamedTuple):
     users: Array
     filled: Array  # Which of the records have tags or facets.
     text: bytes
+    accounts: "Rendered | None" = None  # The account lists that the same refresh changed.
 
     def records(self) -> list[TagList]:
         return _decode_lines(self.text)

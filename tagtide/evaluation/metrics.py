@@ -57,6 +57,11 @@ def average_precision(gains: Array) -> Array:
     return share((hits * hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)).sum(axis=1), hits.sum(axis=1))
 
 
+def capped_average_precision(hits: Array, right: Array) -> Array:
+    """AP@k as in KDD Cup 2012, which divides by the number of right answers, or by k if there are more."""
+    return share(average_precision(hits) * hits.sum(axis=1), np.minimum(right, hits.shape[1]))
+
+
 def ndcg(gains: Array, ideal: Array) -> Array:
     """nDCG@k by Eq. 3."""
     return share((gains / np.log2(np.arange(gains.shape[1]) + 2)).sum(axis=1), ideal)

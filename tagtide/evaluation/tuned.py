@@ -10,7 +10,14 @@ from tagtide.errors import UsageError
 from tagtide.settings import Settings
 
 SETTINGS_FILE, MODEL_FILE = "tagtide.toml", "tags-model.json"
-_SECTIONS = ("tags", "weights", "dedupe", "facets")  # Those that decide the lists. The others may hold passwords.
+ACCOUNT_MODEL_FILE, CLASSES_FILE = "accounts-model.json", "keyword-classes.json"
+_SECTIONS = (
+    "tags",
+    "weights",
+    "dedupe",
+    "facets",
+    "accounts",
+)  # Those that decide the lists. The others may hold passwords.
 
 
 def prepare_folder(folder: Path) -> None:
@@ -27,13 +34,17 @@ def prepare_folder(folder: Path) -> None:
         raise UsageError(f"--out: {path} would be replaced, and holds {', '.join(sorted(others))}; name another folder")
 
 
-def settings_text(settings: Settings, with_model: bool) -> bytes:
-    """TOML for the ranker, and for whatever else that decides the lists is not at its default."""
+def settings_text(settings: Settings, files: dict[str, str | None]) -> bytes:
+    """TOML for the ranker, and for whatever else that decides the lists is not at its default.
+
+    `files` has the names of those that were written beside it, by their settings.
+    """
     lines, defaults = [b"# Written by `tagtide tune`. Use it with --config."], Settings()
     for section in _SECTIONS:
         values, usual = asdict(getattr(settings, section)), asdict(getattr(defaults, section))
         if section == "tags":
-            values["model"], usual["ranker"] = MODEL_FILE if with_model else None, None
+            usual["ranker"] = None
+        values |= {key.partition(".")[2]: name for key, name in files.items() if key.startswith(f"{section}.")}
         chosen = [b"%b = %b" % (key.encode(), _toml(value)) for key, value in values.items() if value != usual[key]]
         lines += [b"", b"[%b]" % section.encode(), *chosen] if chosen else []
     return b"\n".join([*lines, b""])

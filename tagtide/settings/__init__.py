@@ -24,6 +24,7 @@ class Settings(Section, frozen=True):
     weights: ranking.WeightSettings = ranking.WeightSettings()
     dedupe: DedupeSettings = DedupeSettings()
     facets: ranking.FacetSettings = ranking.FacetSettings()
+    accounts: ranking.AccountSettings = ranking.AccountSettings()
     events: service.EventSettings = service.EventSettings()
     publish: service.PublishSettings = service.PublishSettings()
     privacy: service.PrivacySettings = service.PrivacySettings()
@@ -52,7 +53,7 @@ class Settings(Section, frozen=True):
 
     def digest(self) -> str:
         """A short hash of the settings that decide the lists."""
-        chosen = msgspec.json.encode([self.tags, self.weights, self.dedupe, self.facets], enc_hook=str)
+        chosen = msgspec.json.encode([self.tags, self.weights, self.dedupe, self.facets, self.accounts], enc_hook=str)
         return hashlib.sha256(chosen).hexdigest()[:12]
 
 

@@ -9,6 +9,8 @@ from tagtide.settings.section import Section
 
 Weight = Annotated[float, Meta(ge=0, le=1e9)]
 RankerName = Literal["ltpa", "learned", "freq", "tfidf", "cf", "tweet", "popular"]
+Share = Annotated[float, Meta(ge=0, le=1)]
+AccountRankerName = Literal["hybrid", "network", "learned", "popular"]
 
 
 class TagSettings(Section, frozen=True):
@@ -23,6 +25,23 @@ class TagSettings(Section, frozen=True):
     allow: Path | None = None
     skip_sensitive: bool = True
     fallback: bool = True
+
+
+class AccountSettings(Section, frozen=True):
+    enabled: bool = False
+    ranker: AccountRankerName = "hybrid"
+    k: Annotated[int, Meta(ge=1, le=200)] = 3
+    model: Path | None = None  # Of the learned ranker.
+    classes: Path | None = None  # Of keywords. Without it, each keyword is its own.
+    fallback: bool = True
+    max_idle_days: Annotated[int, Meta(ge=0)] = 90  # 0 turns the rule off.
+    min_tweet: Annotated[int, Meta(ge=0)] = 100
+    min_interaction: Annotated[int, Meta(ge=0)] = 20
+    min_feedback: Annotated[int, Meta(ge=1, le=10**9)] = 20  # Answers that earn a user an α of their own.
+    alpha_active: Share = 0.33
+    alpha_inactive: Share = 0.18
+    support: Annotated[float, Meta(gt=0)] = 0.2
+    confidence: Share = 0.7
 
 
 class FacetSettings(Section, frozen=True):

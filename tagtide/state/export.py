@@ -1,6 +1,7 @@
 """The stored facts as a log of events that gives the same state again."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ _SWITCHES = {
     Kind.HIDDEN: ("unhide", "hide"),
 }
 _INTERACTIONS = ("retweet", "mention", "comment")
+_FIELDS = {Kind.STATED_POSTS: "posts", Kind.SPAM: "spam", Kind.SUGGESTIBLE: "suggestible"}
 _CLOCK_KEEPER = "tagtide"
 
 
@@ -38,8 +40,14 @@ def export(tables: Tables, user: str | None = None) -> Iterator[Exported]:
         rows = [*_rows(tables, users, subject, edges=True), *_rows(tables, users, subject, edges=False)]
         # A `tags` event goes before the tags that it must not replace; a dismissal after the removal that it amends.
         rows.sort(key=lambda row: (row[0], row[1] != Kind.ALL_TAGS, row[1:]))
-        for row in rows:
-            yield from _events(*row)
+        for _, own in groupby(rows, key=lambda row: row[0]):
+            members: dict[str, int] = {}  # Of a set, which come just before the fact that dates it.
+            for row in own:
+                if row[1] in (Kind.STATED_KEYWORD, Kind.CATEGORY):
+                    members[row[2]] = row[4]
+                else:
+                    yield from _events(members, *row)
+                    members = {}
     if user is None and tables.clock:
         # An event whose target is its user has no effect but on the clock.
         yield {"type": "follow", "user": _CLOCK_KEEPER, "target": _CLOCK_KEEPER, "ts": tables.clock}
@@ -57,7 +65,7 @@ def _rows(tables: Tables, users: Array, subject: int | None, edges: bool) -> Ite
     return zip(*(column.tolist() for column in columns), strict=True)
 
 
-def _events(user: str, kind: Kind, key: str, ts: float, value: int) -> Iterator[Exported]:
+def _events(members: dict[str, int], user: str, kind: Kind, key: str, ts: float, value: int) -> Iterator[Exported]:
     def event(type: str, **fields: Any) -> Exported:
         return {"type": type, "user": user, **fields, "ts": int(ts) if ts.is_integer() else ts}
 
@@ -69,6 +77,16 @@ def _events(user: str, kind: Kind, key: str, ts: float, value: int) -> Iterator[
             yield event(_INTERACTIONS[kind - Kind.RETWEETS], target=key, count=count)
     elif kind <= Kind.COMMENT_TOTAL:
         yield event(_INTERACTIONS[kind - Kind.RETWEET_TOTAL], target=key, total=value)
+    elif kind == Kind.FEEDBACK:
+        yield event("feedback", target=key, accepted=bool(value))
+    elif kind == Kind.ACTIVE:
+        yield event("post", count=0)
+    elif kind in _FIELDS:
+        yield event("profile", **{_FIELDS[kind]: value if kind == Kind.STATED_POSTS else bool(value)})
+    elif kind == Kind.ALL_KEYWORDS:
+        yield event("profile", keywords={word: weight / KEYWORD_UNIT for word, weight in members.items()})
+    elif kind == Kind.ALL_CATEGORIES:
+        yield event("profile", category=next(iter(members), ""))
     elif kind == Kind.ALL_TAGS:
         yield event("tags", tags=[])
     elif kind == Kind.POSTS:

@@ -33,6 +33,7 @@ class Kind(IntEnum):
     RETWEET_TOTAL = 7  # These three hold a backfilled count.
     MENTION_TOTAL = 8
     COMMENT_TOTAL = 9
+    FEEDBACK = 10  # Whether a suggested account was accepted.
     TAG = 16
     ALL_TAGS = 17  # The time of the newest `tags` event: no older word on a tag counts.
     DISMISSED_TAG = 18
@@ -41,6 +42,14 @@ class Kind(IntEnum):
     KNOWN = 21  # The user exists, and gets a list even with no tag and no follow.
     POSTS = 22  # How many. These two are undated, and add up.
     KEYWORD = 23  # Its weight in the user's posts, in millionths.
+    ACTIVE = 24  # `ts` names the UTC day of the user's newest event.
+    STATED_POSTS = 25  # The rest are the fields of `profile`.
+    SPAM = 26
+    SUGGESTIBLE = 27
+    STATED_KEYWORD = 28  # Its weight, in millionths.
+    ALL_KEYWORDS = 29  # This and ALL_CATEGORIES are to the kind before them what ALL_TAGS is to TAG.
+    CATEGORY = 30
+    ALL_CATEGORIES = 31
 
 
 class Facts(NamedTuple):
@@ -59,6 +68,7 @@ _EDGE_FACTS: dict[type[ev.Event], list[tuple[Kind, int]]] = {
     ev.Retweet: [(Kind.RETWEETS, 1)],
     ev.Mention: [(Kind.MENTIONS, 1)],
     ev.Comment: [(Kind.COMMENTS, 1)],
+    ev.Feedback: [(Kind.FEEDBACK, 1)],
     ev.Dismiss: [(Kind.DISMISSED_ACCOUNT, 1)],
     ev.Undismiss: [(Kind.DISMISSED_ACCOUNT, 0)],
 }
@@ -84,8 +94,13 @@ class _Part(NamedTuple):
     rows: Array
 
 
-def facts_of(batch: Columns, dropped: list[int], users: Users, vocabulary: Vocabulary) -> tuple[Facts, Facts]:
-    """The edge facts and the profile facts that a stamped batch states, without the events at `dropped`."""
+def facts_of(
+    batch: Columns, dropped: list[int], users: Users, vocabulary: Vocabulary, active: Array
+) -> tuple[Facts, Facts]:
+    """The edge facts and the profile facts that a stamped batch states, without the events at `dropped`.
+
+    `active` has the time of each user's ACTIVE fact, and may be too short for new users.
+    """
     actors = users.unpack(batch.users)
     actors[dropped] = NOBODY
     edges: list[_Part] = []
@@ -98,7 +113,10 @@ def facts_of(batch: Columns, dropped: list[int], users: Users, vocabulary: Vocab
             edges += _parts(_EDGE_FACTS[kind], positions[chosen], keys[chosen], batch.times)
             if issubclass(kind, ev.Interaction):
                 _fill_counts(edges[-1].rows, group.counts[chosen], group.totals[chosen])
+            if kind is ev.Feedback:
+                edges[-1].rows["value"] = group.counts[chosen]
             if issubclass(kind, ev.Directed):
+                actors[positions[~chosen]] = NOBODY
                 positions = positions[chosen]
         profiles += _parts(_USER_FACTS.get(kind, []), positions, NOBODY, batch.times)
         if kind in _TAG_FACTS:
@@ -107,6 +125,9 @@ def facts_of(batch: Columns, dropped: list[int], users: Users, vocabulary: Vocab
             profiles += _parts(_TAG_FACTS[kind], group.mentioners[chosen], keys[chosen], batch.times)
         if kind is ev.Post:
             profiles += _post_parts(group, vocabulary, batch.times)
+        if kind is ev.Profile:
+            profiles += _profile_parts(group, vocabulary, batch.times)
+    profiles += _activity_parts(actors, batch.times, active)
     return _in_order(edges, actors), _in_order(profiles, actors)
 
 
@@ -131,6 +152,30 @@ def _post_parts(group: Group, vocabulary: Vocabulary, times: Array) -> list[_Par
     (keywords,) = _parts([(Kind.KEYWORD, 1)], group.mentioners[chosen], keys[chosen], times)
     posts.rows["value"], keywords.rows["value"] = group.counts, group.weights[chosen]
     return [posts, keywords]
+
+
+def _profile_parts(group: Group, vocabulary: Vocabulary, times: Array) -> list[_Part]:
+    parts = []
+    kinds = Kind.STATED_POSTS, Kind.SPAM, Kind.SUGGESTIBLE, Kind.ALL_KEYWORDS, Kind.ALL_CATEGORIES
+    for kind, values in zip(kinds, group.fields.T, strict=True):
+        named = ~np.isnan(values)
+        parts += _parts([(kind, 1)], group.positions[named], NOBODY, times)
+        parts[-1].rows["value"] = values[named]
+    keys = vocabulary.spelling_ids(group.categories)
+    parts += _parts([(Kind.CATEGORY, 1)], group.positions[keys != NOBODY], keys[keys != NOBODY], times)
+    keys = vocabulary.spelling_ids(group.tags)[group.mentions]
+    parts += _parts([(Kind.STATED_KEYWORD, 1)], group.mentioners, keys, times)
+    parts[-1].rows["value"] = group.weights
+    return parts
+
+
+def _activity_parts(actors: Array, times: Array, active: Array) -> list[_Part]:
+    """A fact only where a user's day moves on, so that most events state none."""
+    if not times.any():
+        return []
+    days = np.maximum(np.floor(times / ev.DAY) * ev.DAY, times > 0)
+    later = np.flatnonzero(days > active.take(actors, mode="clip") * (actors < len(active)))
+    return _parts([(Kind.ACTIVE, 1)], later, NOBODY, days) if len(later) else []
 
 
 def _fill_counts(rows: Array, counts: Array, totals: Array) -> None:

@@ -29,6 +29,7 @@ class _Desk(NamedTuple):
     facts: Array
     cells: Array  # An open-addressing hash table of places in `facts`.
     changed: Array  # By page.
+    set_at: Array  # By `_set_of`: when the whole set was last replaced.
 
 
 class FactTable:
@@ -45,7 +46,8 @@ class FactTable:
         users, incoming = grouped(new.users, new.rows)
         most = self.rows.size[users] + incoming.size
         largest = int(most.max(initial=0))
-        desk = _Desk(np.empty(largest, FACT), np.empty(4 * largest + 4, ID), np.zeros(largest // PAGE + 1, bool))
+        changed = np.zeros(largest // PAGE + 1, bool)
+        desk = _Desk(np.empty(largest, FACT), np.empty(4 * largest + 4, ID), changed, np.zeros(Kind.ALL_CATEGORIES + 1))
         pages = _room_for(most)
         return _first(pages, _fold_users(self.rows.view, users, incoming, identity, desk, pages))
 
@@ -126,7 +128,8 @@ def _fold_user(stored: Array, incoming: Array, identity: Array, desk: _Desk) -> 
     index = desk.cells[:cells]
     for cell in range(cells):
         index[cell] = -1
-    all_tags_at, named = -1.0, 0
+    set_at, named = desk.set_at, 0
+    set_at[Kind.TAG.value] = set_at[Kind.STATED_KEYWORD.value] = set_at[Kind.CATEGORY.value] = -1.0
     for fact in incoming[: len(incoming) if size else 0]:
         named |= _bit(fact, identity)
     for place in range(size):
@@ -134,16 +137,17 @@ def _fold_user(stored: Array, incoming: Array, identity: Array, desk: _Desk) -> 
         # Indexing is most of the work, and a user may have thousands of facts that nothing new is about.
         if named & _bit(stored[place], identity) and stored[place]["kind"] != Kind.BLANK:
             index[_find(facts, index, identity, stored[place])] = place
-        if stored[place]["kind"] == Kind.ALL_TAGS:
-            all_tags_at = stored[place]["ts"]
+        if _set_of(stored[place]["kind"]) == stored[place]["kind"] - 1:
+            set_at[stored[place]["kind"] - 1] = stored[place]["ts"]
 
     free = 0
     for fact in incoming:
-        if (fact["kind"] == Kind.TAG or fact["kind"] == Kind.ALL_TAGS) and fact["ts"] < all_tags_at:
+        members = _set_of(fact["kind"])
+        if members > 0 and fact["ts"] < set_at[members]:
             continue
-        if fact["kind"] == Kind.ALL_TAGS:
-            all_tags_at = fact["ts"]
-            _outdate_tags(facts[:size], all_tags_at, desk.changed)
+        if members == fact["kind"] - 1:
+            set_at[members] = fact["ts"]
+            _outdate(facts[:size], members, fact["ts"], desk.changed)
         cell = _find(facts, index, identity, fact)
         place = index[cell]
         if place < 0:
@@ -167,10 +171,10 @@ def _fold_user(stored: Array, incoming: Array, identity: Array, desk: _Desk) -> 
 
 
 @kernel
-def _outdate_tags(facts: Array, ts: float, changed: Array) -> None:
-    """Mark for removal, by a negative time, what was said of any tag up to `ts`."""
+def _outdate(facts: Array, kind: int, ts: float, changed: Array) -> None:
+    """Mark for removal, by a negative time, what was said of any member of a set up to `ts`."""
     for place in range(len(facts)):
-        if facts[place]["kind"] == Kind.TAG and facts[place]["ts"] <= ts:
+        if facts[place]["kind"] == kind and facts[place]["ts"] <= ts:
             facts[place]["ts"] = -1.0
             changed[place // PAGE] = True
 
@@ -199,6 +203,12 @@ def _subject(fact: np.void, identity: Array) -> int:
 def _bit(fact: np.void, identity: Array) -> int:
     """One of 64 bits, the same for facts about the same thing."""
     return int(1 << ((identity[fact["key"]] if len(identity) else fact["key"]) & 63))
+
+
+@inlined
+def _set_of(kind: int) -> int:
+    """For the members of a set and for the fact that replaces them all, the members' kind. Otherwise -2."""
+    return kind & 30 if kind >= Kind.STATED_KEYWORD or kind & 30 == Kind.TAG else -2
 
 
 @kernel
@@ -255,7 +265,7 @@ def _used(facts: Array) -> int:
 
 @kernel
 def _mark_telling(table: Ragged, pages: Pages, telling: Array) -> None:
-    """Which pages differ from the stored ones in more than posts."""
+    """Which pages differ from the stored ones in more than posts and the day of activity."""
     for position in range(len(pages.users)):
         first = pages.numbers[position] * PAGE
         old, new = row(table, pages.users[position])[first : first + PAGE], row(pages.rows, position)
@@ -268,7 +278,7 @@ def _mark_telling(table: Ragged, pages: Pages, telling: Array) -> None:
 
 @kernel
 def _telling_kind(page: Array, place: int) -> int:
-    return 0 if place >= len(page) or Kind.POSTS <= page[place]["kind"] <= Kind.KEYWORD else int(page[place]["kind"])
+    return 0 if place >= len(page) or Kind.POSTS <= page[place]["kind"] <= Kind.ACTIVE else int(page[place]["kind"])
 
 
 @kernel

@@ -39,6 +39,9 @@ class Movement(NamedTuple):
     shielded: Array  # Those of `rewired` and `retagged` for whom the cause is privacy: hiding, deletion or a block.
     courted: Array  # They gained or lost a follower. With repeats.
     named: Array  # Not users but tags: those that the acting users hold or have dismissed. With repeats.
+    toggled: Array  # They came or went.
+    profiled: Array  # Their profile facts changed.
+    posted: Array  # Perhaps only their posts or their day of activity did.
 
 
 class Graph:
@@ -93,7 +96,9 @@ class Graph:
         relisted = self._recount(distinct(profiled, rewired, courted))
         revealed = self.statistics.settle(self._population)
         retagged = distinct(retagged, self.holds.backward.take(revealed).data)
-        return Movement(distinct(profiled, linked, relisted), rewired, retagged, shielded, courted, named)
+        return Movement(
+            distinct(profiled, linked, relisted), rewired, retagged, shielded, courted, named, toggled, profiled, posted
+        )
 
     def _grow(self) -> None:
         self.tables.grow()
@@ -117,7 +122,7 @@ class Graph:
         toggled = users[absent != self.absent[users]]
         self.absent[users] = absent
         facts = profiles.rows.take(users)
-        silent = [Kind.BLANK, Kind.HIDDEN, *(() if self._posts_count else (Kind.POSTS, Kind.KEYWORD))]
+        silent = [Kind.BLANK, Kind.HIDDEN, Kind.ACTIVE, *(() if self._posts_count else (Kind.POSTS, Kind.KEYWORD))]
         telling = ~np.isin(facts.data["kind"], silent)
         self._has_profile[users] = False
         self._has_profile[np.repeat(users, facts.size)[telling]] = True

@@ -11,16 +11,16 @@ from tagtide.state.tables import Tables
 KEYWORD = np.dtype([("tag", ID), ("weight", np.float64)])
 
 
-def keywords(tables: Tables, users: Array) -> Ragged:
+def keywords(tables: Tables, users: Array, kind: Kind = Kind.KEYWORD) -> Ragged:
     """Each user's keywords of positive weight, in no order. A keyword has the id of the tag that reads the same."""
-    facts = _positive(tables, users, Kind.KEYWORD)
+    facts = _positive(tables, users, kind)
     found = np.empty(len(facts.data), KEYWORD)
     found["tag"], found["weight"] = tables.vocabulary.tag_of[facts.data["key"]], facts.data["value"] / KEYWORD_UNIT
     return facts._replace(data=found)
 
 
-def post_counts(tables: Tables, users: Array) -> Array:
-    facts, counts = _positive(tables, users, Kind.POSTS), np.zeros(len(users), np.int64)
+def post_counts(tables: Tables, users: Array, kind: Kind = Kind.POSTS) -> Array:
+    facts, counts = _positive(tables, users, kind), np.zeros(len(users), np.int64)
     counts[facts.size > 0] = facts.data["value"]
     return counts
 

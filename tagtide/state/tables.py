@@ -37,6 +37,7 @@ class Tables:
         self.profiles = FactTable()
         self.deleted = np.zeros(0, bool)
         self.deletions = 0
+        self.active = np.zeros(1)  # By user: the day of their newest event as a time, or 0 if none was dated.
         self.clock = 0.0  # The newest time of any valid event.
         self.grow()
 
@@ -48,11 +49,11 @@ class Tables:
         """Make room for the users who have been given ids."""
         self.edges.rows.grow(self.users.count)
         self.profiles.rows.grow(self.users.count)
-        self.deleted = grown(self.deleted, self.users.count)
+        self.deleted, self.active = grown(self.deleted, self.users.count), grown(self.active, self.users.count)
 
     def read(self, batch: Columns, duplicates: list[int]) -> Statements:
         """What a stamped batch states."""
-        edges, profiles = facts_of(batch, duplicates, self.users, self.vocabulary)
+        edges, profiles = facts_of(batch, duplicates, self.users, self.vocabulary, self.active)
         self.grow()
         edges = _without(edges, (edges.users == NOBODY) | self.deleted[edges.users] | self.deleted[edges.rows["key"]])
         return Statements(edges, _without(profiles, (profiles.users == NOBODY) | self.deleted[profiles.users]))
@@ -74,7 +75,9 @@ class Tables:
         self.grow()
         self.profiles.write(pages)
         users, _, rows = pages
-        marked = np.repeat(users, rows.size)[rows.data["kind"] == Kind.DELETED.value]
+        owners, kinds = np.repeat(users, rows.size), rows.data["kind"]
+        marked, dated = owners[kinds == Kind.DELETED.value], kinds == Kind.ACTIVE.value
+        self.active[owners[dated]] = rows.data["ts"][dated]
         self.deletions += int(np.count_nonzero(~self.deleted[marked]))
         self.deleted[marked] = True
 

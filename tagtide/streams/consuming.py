@@ -22,15 +22,18 @@ async def _opened(
         yield consumer, [partition for partitions in found.values() for partition in partitions]
 
 
-async def latest_lists(settings: KafkaSettings) -> list[bytes]:
+async def latest_lists(settings: KafkaSettings, kind: str = "tags") -> list[bytes]:
     """Each user's newest record, sorted by user."""
-    async with _opened(settings, [topics.Topics(settings).lists]) as (consumer, partitions):
+    async with _opened(settings, [topics.Topics(settings).outputs[kind]]) as (consumer, partitions):
         return [record for _, record in sorted((await read_latest(consumer, partitions)).items())]
 
 
-async def follow_lists(settings: KafkaSettings, from_start: bool) -> AsyncGenerator[list[bytes]]:
+async def follow_lists(
+    settings: KafkaSettings, from_start: bool, kinds: Sequence[str] = ("tags",)
+) -> AsyncGenerator[list[bytes]]:
     """Records as they are published. A tombstone comes as an empty list. The first batch, empty, means ready."""
-    async with _opened(settings, [topics.Topics(settings).lists]) as (consumer, partitions):
+    kind_of = {topics.Topics(settings).outputs[kind]: kind for kind in kinds}
+    async with _opened(settings, list(kind_of)) as (consumer, partitions):
         consumer.assign(partitions)
         offsets = await (consumer.beginning_offsets if from_start else consumer.end_offsets)(partitions)
         yield []
@@ -38,7 +41,8 @@ async def follow_lists(settings: KafkaSettings, from_start: bool) -> AsyncGenera
             for bundle in await fetch(consumer, offsets, wait=1):
                 offsets[bundle.partition] = bundle.end
                 yield [
-                    record.value or msgspec.json.encode({"user": record.key.decode(), "tags": []})
+                    record.value
+                    or msgspec.json.encode({"user": record.key.decode(), kind_of[bundle.partition.topic]: []})
                     for record in bundle.records
                 ]
 

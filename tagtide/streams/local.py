@@ -22,7 +22,7 @@ class LocalService:
     ready = can_answer = True
 
     def __init__(self, engine: Engine) -> None:
-        self.metrics = Metrics(engine)
+        self.metrics, self.settings = Metrics(engine), engine.settings
         self._engine, self._thread = engine, EngineThread()
         self._listeners: set[asyncio.Queue[list[bytes]]] = set()
         self._moved = asyncio.Event()
@@ -56,7 +56,8 @@ class LocalService:
         while True:
             self._moved.clear()
             waiting = len(self._unrefreshed)
-            records = (await self._thread.run(pace.refresh)).text.splitlines()
+            rendered = await self._thread.run(pace.refresh)
+            records = (rendered.text + (rendered.accounts.text if rendered.accounts else b"")).splitlines()
             self.metrics.lists.inc(len(records))
             for _ in range(0 if self._engine.scheduler.waiting_at(ACTED) else waiting):
                 self.metrics.latency.observe(time.time() - self._unrefreshed.popleft())

@@ -7,7 +7,7 @@ import numpy as np
 from tagtide.columns import columns_of, stamp
 from tagtide.engine import Engine
 from tagtide.events import Event
-from tagtide.output import TagList
+from tagtide.output import AccountList, TagList
 from tagtide.state import records
 from tagtide.state.duplicates import find_duplicates
 from tagtide.state.ragged import ID, pieces
@@ -41,9 +41,12 @@ class Replay:
         for events in self._batches(logs):
             self._take(events)
 
-    def updates(self, logs: Sequence[str], every: int) -> Iterator[list[TagList]]:
+    def updates(
+        self, logs: Sequence[str], every: int, accounts: bool = False
+    ) -> Iterator[Sequence[TagList | AccountList]]:
         """What a worker would publish if it drained after each `every` events, and at the end."""
-        self._engine.changes()  # The lists of a stored state count as published.
+        changes = self._engine.account_changes if accounts else self._engine.changes
+        changes()  # The lists of a stored state count as published.
         room = every
         for events in self._batches(logs):
             first = 0
@@ -53,8 +56,8 @@ class Replay:
                 first, room = first + len(batch), room - len(batch)
                 if not room:
                     room = every
-                    yield self._engine.changes()
-        yield self._engine.changes()
+                    yield changes()
+        yield changes()
 
     def _batches(self, logs: Sequence[str]) -> Iterator[list[Event]]:
         if self._store is None:

@@ -36,11 +36,13 @@ class Topics:
         self.sources = self.inputs | {FORWARDED: f"{prefix}.{FORWARDED}"}
         self.changelogs = {table: f"{prefix}.tables.{table}" for table in TABLES}
         self.lists = f"{prefix}.recommendations.tags"
+        self.accounts = f"{prefix}.recommendations.accounts"
+        self.outputs = {"tags": self.lists, "accounts": self.accounts}
         self.rejected = f"{prefix}.rejected"
         self.status = f"{prefix}.status"
         self.deployment = f"{prefix}.deployment"
         self.group = f"{prefix}.workers"
-        self.compacted = [self.lists, *(topic for table, topic in self.changelogs.items() if table != IDS)]
+        self.compacted = [*self.outputs.values(), *(topic for table, topic in self.changelogs.items() if table != IDS)]
 
 
 @lru_cache(maxsize=2**18)

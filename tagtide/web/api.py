@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
+from tagtide.errors import UsageError
 from tagtide.events import decode_all
 from tagtide.streams.connection import TROUBLE, describe
 from tagtide.streams.logs import decode_block
@@ -40,6 +41,7 @@ class Stats(msgspec.Struct):
     backlog: int
     batches: int  # That have gone from event to list,
     seconds: float  # and the sum of their times.
+    accounts: bool  # Whether they are enabled.
 
 
 class Api:
@@ -62,7 +64,10 @@ class Api:
             raise refusal(web.HTTPBadRequest, f"the query: {error}") from None
         if not self._service.can_answer:
             raise refusal(web.HTTPServiceUnavailable, "still catching up")
-        return reply(await self._service.ask(lambda engine: question.ask(engine, parameters)))
+        try:
+            return reply(await self._service.ask(lambda engine: question.ask(engine, parameters)))
+        except UsageError as error:
+            raise refusal(web.HTTPBadRequest, str(error)) from None
 
     async def _post(self, request: web.Request) -> web.Response:
         # A form on another site can send neither of these types.
@@ -113,7 +118,9 @@ class Api:
         names = ["users", "events_total", "published_lists_total", "lag_events", "backlog_users"]
         users, events, lists, lag, backlog = (int(samples[f"tagtide_{name}"]) for name in names)
         batches, seconds = (samples[f"tagtide_event_to_list_seconds_{part}"] for part in ("count", "sum"))
-        return reply(Stats(users, events, lists, lag, backlog, int(batches), seconds))
+        return reply(
+            Stats(users, events, lists, lag, backlog, int(batches), seconds, self._service.settings.accounts.enabled)
+        )
 
 
 async def _keep_alive(response: web.StreamResponse) -> None:

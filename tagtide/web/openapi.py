@@ -34,7 +34,9 @@ def description() -> dict[str, Any]:
         "202": answer(Receipt, "All were taken"),
         "422": answer(Receipt, "Some were bad; the others were taken"),
     }
-    stream = {"200": {"description": "Each event's data is a TagList", "content": {"text/event-stream": {}}}}
+    stream = {
+        "200": {"description": "Each event's data is a TagList or an AccountList", "content": {"text/event-stream": {}}}
+    }
     only = [{"name": "user", "in": "query", "schema": {"type": "string"}}]
     paths |= {
         "/v1/events": {"post": operation("Send events", receipts, requestBody={"required": True, "content": bodies})},

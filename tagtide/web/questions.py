@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Meta
 
 from tagtide.engine import Engine, finding
-from tagtide.engine.explanation import Explanation, Related
+from tagtide.engine.explanation import AccountExplanation, Explanation, Related
 from tagtide.events import MAX_ID_LENGTH, MAX_TAG_LENGTH
-from tagtide.output import TagList
+from tagtide.output import AccountList, TagList
 
 Limit = Annotated[int, Meta(ge=0, le=1000)]
 
@@ -42,6 +42,18 @@ QUESTIONS = {
     "/v1/tags": Question("A user's list as of now", AboutUser, TagList, lambda engine, q: engine.record(q.user)),
     "/v1/explanation": Question(
         "Why each tag was suggested", AboutUser, Explanation, lambda engine, q: engine.explain(q.user)
+    ),
+    "/v1/accounts": Question(
+        "Whom a user might follow, as of now",
+        AboutUser,
+        AccountList,
+        lambda engine, q: engine.account_feed.record(q.user),
+    ),
+    "/v1/accounts/explanation": Question(
+        "Why each account was suggested",
+        AboutUser,
+        AccountExplanation,
+        lambda engine, q: engine.account_feed.explain(q.user),
     ),
     "/v1/related": Question(
         "A tag's count, idf and co-occurring tags", AboutTag, Related, lambda engine, q: engine.related(q.tag, q.limit)

@@ -5,6 +5,7 @@ from typing import Protocol, TypeVar
 
 from tagtide.engine import Engine
 from tagtide.events import Event
+from tagtide.settings import Settings
 from tagtide.streams.metrics import Metrics
 
 Result = TypeVar("Result")
@@ -12,6 +13,7 @@ Result = TypeVar("Result")
 
 class Service(Protocol):
     metrics: Metrics
+    settings: Settings
 
     @property
     def ready(self) -> bool: ...

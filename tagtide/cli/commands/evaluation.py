@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, get_args
 import typer
 
 from tagtide.cli.loading import engine_from_logs, new_engine
-from tagtide.cli.options import Config, Json, Logs, Set, SkipBad, settings_from
+from tagtide.cli.options import Accounts, Config, Json, Logs, Set, SkipBad, settings_from
 from tagtide.cli.terminal import Reading, output, tell
 from tagtide.errors import UsageError
 
@@ -23,7 +23,14 @@ if TYPE_CHECKING:
 app = typer.Typer()
 Seed = Annotated[int, typer.Option(min=0, help="Picks the users and the tags.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report with charts.")]
-_PLAIN = {"tags.ranker": "ltpa"}  # For the engine that only holds the log: it needs no model.
+# For the engine that only holds the log: it needs no model.
+_PLAIN = {"tags.ranker": "ltpa", "accounts.enabled": False}
+_FOR_ACCOUNTS = _PLAIN | {
+    "accounts.enabled": True,
+    "accounts.ranker": "hybrid",
+    "accounts.classes": None,
+    "facets.file": None,
+}
 
 
 @app.command()
@@ -40,6 +47,7 @@ def evaluate(
         list[str] | None, typer.Option("--ranker", metavar="NAME", help="Compare only these; repeatable.")
     ] = None,
     users: Annotated[int, typer.Option(min=1, help="Hold out at most this many.")] = 3000,
+    accounts: Accounts = False,
     seed: Seed = 0,
     as_json: Json = False,
     html: Html = None,
@@ -47,25 +55,37 @@ def evaluate(
     config: Config = None,
     assignments: Set = None,
 ) -> None:
-    """Compare the rankers on tags that are hidden from them."""
+    """Compare the rankers on tags, or on answers or follows, that are hidden from them."""
     from tagtide.settings.ranking import RankerName
 
     settings, reading = settings_from(config, assignments), Reading(logs)
     if sum(option is not None for option in (hide, after, judgements)) > 1:
         raise UsageError("give only one of --hide, --after and --judgements")
+    if accounts and (hide or after or judgements or rankers):
+        raise UsageError("--hide, --after, --judgements and --ranker are for tags, and do not go with --accounts")
     rankers = list(dict.fromkeys(name.strip() for names in rankers or [] for name in names.split(",")))
     if unknown := [name for name in rankers if name not in get_args(RankerName)]:
         raise UsageError(f"--ranker {unknown[0]!r}: the rankers are {', '.join(get_args(RankerName))}")
 
     with ExitStack() as stack:
         report = _open_report(stack, html, logs)
-        with reading:
-            trial = _trial(logs, settings.changed(_PLAIN), reading, hide or "both", after, judgements, seed, users)
+        if accounts:
+            with reading:
+                engine = engine_from_logs(logs, settings.changed(_FOR_ACCOUNTS), reading)
 
-        from tagtide.evaluation import comparison, sections
+            from tagtide.evaluation.accounts import comparison as accounts_compared
+            from tagtide.evaluation.accounts.splits import has_answers, hold_out
 
-        result = comparison.compare(trial, *comparison.contestants(trial, rankers, settings.tags, seed, tell), tell)
-        _show(result, sections.of_evaluation(result), as_json, report, "Tag rankers compared", logs)
+            found = accounts_compared.compare(hold_out(engine, has_answers(engine), seed, users), seed, tell)
+            _show(found, accounts_compared.sections(found), as_json, report, "Account rankers compared", logs)
+        else:
+            with reading:
+                trial = _trial(logs, settings.changed(_PLAIN), reading, hide or "both", after, judgements, seed, users)
+
+            from tagtide.evaluation import comparison, sections
+
+            result = comparison.compare(trial, *comparison.contestants(trial, rankers, settings.tags, seed, tell), tell)
+            _show(result, sections.of_evaluation(result), as_json, report, "Tag rankers compared", logs)
     reading.exit_if_bad(skip_bad)
 
 
@@ -88,7 +108,7 @@ def study(
     with ExitStack() as stack:
         report = _open_report(stack, html, logs)
         with reading:
-            engine = engine_from_logs(logs, settings.changed({"facets.file": None}), reading)
+            engine = engine_from_logs(logs, settings.changed({"facets.file": None, "accounts.enabled": False}), reading)
 
         from tagtide.evaluation import sections
         from tagtide.evaluation.study import study
@@ -105,13 +125,14 @@ def tune(
     objective: Annotated[
         Literal["accuracy", "informativeness"], typer.Option(help="Count every match alike, or by its idf.")
     ] = "accuracy",
+    accounts: Accounts = False,
     seed: Seed = 0,
     as_json: Json = False,
     skip_bad: SkipBad = False,
     config: Config = None,
     assignments: Set = None,
 ) -> None:
-    """Fit the rankers to a log, and write settings that select the best."""
+    """Fit the rankers to a log, for accounts too if it has feedback, and write settings that select the best."""
     from tagtide.evaluation import tuned
 
     settings, reading = settings_from(config, assignments), Reading(logs)
@@ -120,18 +141,36 @@ def tune(
         with reading:
             engine = engine_from_logs(logs, settings.changed(_PLAIN | {"facets.file": None}), reading)
 
+        from msgspec import to_builtins
         from msgspec.json import encode
 
-        from tagtide.evaluation import sections, tuning
+        from tagtide.cli.tables import print_json, print_sections
+        from tagtide.evaluation import outcomes as outcome_of
+        from tagtide.evaluation.accounts.splits import has_answers
 
-        result, forest = tuning.tune(engine, objective, seed, tell)
-        if forest is not None:
-            with output(out / tuned.MODEL_FILE, logs) as model_file:
-                model_file.write(encode(forest) + b"\n")
-        settings_file.write(tuned.settings_text(settings.changed(result.changes), forest is not None))
-    _show(result, sections.of_tuning(result), as_json)
-    for line in sections.verdict(result):
-        (tell if as_json else print)(line)
+        engine.settle()
+        answers, outcomes = has_answers(engine), {}
+        if not accounts and (engine.graph.statistics.holders.any() or not answers):
+            outcomes["tags"] = outcome_of.tune_tags(engine, objective, seed, tell)
+        if accounts or answers:
+            fork = engine.fork(settings.changed(_FOR_ACCOUNTS))
+            outcomes["accounts"] = outcome_of.tune_accounts(fork, answers, seed, tell)
+        settings, files = settings.changed({"accounts.enabled": True} if accounts else {}), dict[str, str | None]()
+        for outcome in outcomes.values():
+            settings = settings.changed(outcome.changes)
+            for key, (name, model) in outcome.models.items():
+                files[key] = None if model is None else name
+                if model is not None:
+                    with output(out / name, logs) as model_file:
+                        model_file.write(encode(model) + b"\n")
+        settings_file.write(tuned.settings_text(settings, files))
+    if as_json:
+        results = {name: to_builtins(outcome.result) for name, outcome in outcomes.items()}
+        print_json(results.pop("tags", {}) | results)
+    for outcome in outcomes.values():
+        print_sections([] if as_json else outcome.sections)
+        for line in outcome.verdict:
+            (tell if as_json else print)(line)
     tell(f"Use it with --config {out / tuned.SETTINGS_FILE}")
     reading.exit_if_bad(skip_bad)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from tagtide.cli.options import Config, Out, Set, SkipBad, settings_from
-from tagtide.cli.terminal import Reading, output, write_json_lines
+from tagtide.cli.terminal import Reading, output, tell, write_json_lines
 from tagtide.errors import UsageError
 from tagtide.streams.importers.roles import TABLE_KINDS, TableKind, roles_of
 
@@ -79,6 +79,26 @@ def _add_table_command(kind: TableKind) -> None:
 
 for _kind in TABLE_KINDS:
     _add_table_command(_kind)
+
+
+@importers.command()
+def kdd2012(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The competition's files, plain or .gz.")],
+    out: Out = None,
+    skip_bad: SkipBad = False,
+    config: Config = None,
+    assignments: Set = None,
+) -> None:
+    """KDD Cup 2012, Track 1: Tencent Weibo."""
+    from tagtide.streams.importers.kdd2012 import find_files, import_file
+
+    settings_from(config, assignments)
+    files = find_files(folder, tell)
+    with Reading([*files.values()], "importing") as reading, output(out, [*files.values()]) as stream:
+        for name, path in files.items():
+            for events in import_file(name, path, reading):
+                write_json_lines(stream, events)
+    reading.exit_if_bad(skip_bad)
 
 
 @importers.command()

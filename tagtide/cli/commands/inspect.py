@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from tagtide.cli.loading import engine_from_logs
-from tagtide.cli.options import Config, Json, LogOption, Out, Set, SkipBad, settings_from
+from tagtide.cli.options import Accounts, Config, Json, LogOption, Out, Set, SkipBad, settings_from
 from tagtide.cli.terminal import Reading, output, printable, write_json_lines
 from tagtide.errors import UsageError
 
@@ -23,6 +23,7 @@ Url = Annotated[str | None, typer.Option(help="Ask this worker. Without it, one 
 @app.command()
 def explain(
     user: str,
+    accounts: Accounts = False,
     logs: LogOption = None,
     url: Url = None,
     as_json: Json = False,
@@ -30,16 +31,26 @@ def explain(
     config: Config = None,
     assignments: Set = None,
 ) -> None:
-    """Say why each of a user's tags was suggested."""
+    """Say why each of a user's tags, or accounts, was suggested."""
     settings, reading = settings_from(config, assignments), Reading(logs or [])
+    settings = settings.changed({"accounts.enabled": accounts})
     with reading:
         engine = engine_from_logs(logs, settings, reading) if logs else None
 
-    from tagtide.cli.prose import explanation_lines
-    from tagtide.engine.explanation import Explanation
+    from tagtide.cli.prose import account_lines, explanation_lines
+    from tagtide.engine.explanation import AccountExplanation, Explanation
 
-    answer = engine.explain(user) if engine else _ask(settings, url, "explanation", {"user": user}, Explanation)
-    _show(answer, as_json, explanation_lines)
+    query = {"user": user}
+    if accounts:
+        found = (
+            engine.account_feed.explain(user)
+            if engine
+            else _ask(settings, url, "accounts/explanation", query, AccountExplanation)
+        )
+        _show(found, as_json, account_lines)
+    else:
+        answer = engine.explain(user) if engine else _ask(settings, url, "explanation", query, Explanation)
+        _show(answer, as_json, explanation_lines)
     reading.exit_if_bad(skip_bad)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tagtide.cli.options import Config, Json, Logs, Set, SkipBad, settings_from
+from tagtide.cli.options import Accounts, Config, Json, Logs, Set, SkipBad, settings_from
 from tagtide.cli.terminal import Reading, printable, tell, write_json_lines
 
 app = typer.Typer()
@@ -57,6 +57,7 @@ def status(
 def tail(
     latest: Annotated[bool, typer.Option("--latest", help="Print each user's newest list, then exit.")] = False,
     from_start: Annotated[bool, typer.Option("--from-start", help="Begin with the records already there.")] = False,
+    accounts: Accounts = False,
     config: Config = None,
     assignments: Set = None,
 ) -> None:
@@ -69,14 +70,14 @@ def tail(
         sys.stdout.buffer.flush()
 
     async def follow() -> None:
-        batches = follow_lists(settings.kafka, from_start)
+        batches = follow_lists(settings.kafka, from_start, [kind])
         await anext(batches)
         tell("waiting for lists; Ctrl-C stops")
         async for records in batches:
             show(records)
 
-    settings = settings_from(config, assignments)
+    settings, kind = settings_from(config, assignments), "accounts" if accounts else "tags"
     if latest:
-        show(run_with_kafka(latest_lists(settings.kafka), settings))
+        show(run_with_kafka(latest_lists(settings.kafka, kind), settings))
     else:
         run_with_kafka(follow(), settings)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tagtide.cli.loading import engine_from_logs, new_engine
-from tagtide.cli.options import Config, Logs, Out, Set, SkipBad, settings_from
+from tagtide.cli.options import Accounts, Config, Logs, Out, Set, SkipBad, settings_from
 from tagtide.cli.terminal import Progress, Reading, output, write_json_lines
 from tagtide.errors import UsageError
 
@@ -21,6 +21,7 @@ def replay(
     updates: Annotated[bool, typer.Option("--updates", help="Print every record that a worker would publish.")] = False,
     every: Annotated[int | None, typer.Option(min=1, help="With --updates: drain after N events [1000].")] = None,
     state: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the state here, and go on from it.")] = None,
+    accounts: Accounts = False,
     skip_bad: SkipBad = False,
     config: Config = None,
     assignments: Set = None,
@@ -29,6 +30,7 @@ def replay(
     if every is not None and not updates:
         raise UsageError("--every goes with --updates")
     settings, reading = settings_from(config, assignments), Reading(logs)
+    settings = settings.changed({"accounts.enabled": accounts})
 
     with ExitStack() as stack:
         stream = stack.enter_context(output(out, logs))
@@ -44,13 +46,13 @@ def replay(
                 store = None if state is None else stack.enter_context(Store(state, settings, "replay"))
                 replayed = Replay(engine, reading, store)
                 if updates:
-                    for records in replayed.updates(logs, every or 1000):
+                    for records in replayed.updates(logs, every or 1000, accounts):
                         write_json_lines(stream, records)
                 else:
                     replayed.run(logs)
         if not updates:
             with Progress("ranking", engine.tables.users.count) as progress:
-                for rendered in engine.rendered_lists():
+                for rendered in engine.rendered_account_lists() if accounts else engine.rendered_lists():
                     stream.write(rendered.text)
                     progress.advance(len(rendered.users))
     reading.exit_if_bad(skip_bad)

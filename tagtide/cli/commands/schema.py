@@ -11,12 +11,14 @@ app = typer.Typer()
 
 
 @app.command()
-def schema(of: Literal["events", "tags"], config: Config = None, assignments: Set = None) -> None:
+def schema(of: Literal["events", "tags", "accounts"], config: Config = None, assignments: Set = None) -> None:
     """Print the JSON Schema of events or of lists."""
     import msgspec
 
     from tagtide import events, output
 
     settings_from(config, assignments)
-    described = msgspec.json.schema({"events": events.AnyEvent, "tags": output.TagList}[of])
+    described = msgspec.json.schema(
+        {"events": events.AnyEvent, "tags": output.TagList, "accounts": output.AccountList}[of]
+    )
     print(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | described, indent=2))

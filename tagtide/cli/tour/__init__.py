@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tagtide.cli.prose import explanation_lines
+from tagtide.cli.prose import account_lines, explanation_lines
 from tagtide.engine import Engine
 from tagtide.models.knowledge.concepts import ConceptGraph
 from tagtide.models.knowledge.esa import Esa
@@ -19,8 +19,8 @@ from tagtide.resources.knowledge.storage import open_concept_graph, save_concept
 from tagtide.settings import Settings
 
 _HERE = Path(__file__).parent
-SETTINGS = {"tags.k": 5, "dedupe.synonyms": str(_HERE / "synonyms.tsv")}
-_HERO = "newcomer"
+SETTINGS = {"tags.k": 5, "accounts.enabled": True, "dedupe.synonyms": str(_HERE / "synonyms.tsv")}
+HERO = "newcomer"
 _COMPARED = [("football", "soccer"), ("football", "rugby"), ("football", "jazz")]
 _STEPS = [
     (
@@ -44,6 +44,16 @@ _STEPS = [
         '{"type":"tags","user":"lab-notes","tags":["travel","tour","football","soccer","rugby"]}',
     ),
 ]
+_ACCOUNT_STEPS = [
+    (
+        "The same stream says whom to follow. A post shows an interest.",
+        '{"type":"post","user":"newcomer","keywords":["jazz","bebop"]}',
+    ),
+    (
+        "A refusal takes an account off the list at once.",
+        '{"type":"feedback","user":"newcomer","target":"late-set","accepted":false}',
+    ),
+]
 
 
 def run(settings: Settings) -> None:
@@ -54,28 +64,37 @@ def run(settings: Settings) -> None:
         _tour(settings)
 
 
+def community_engine(settings: Settings) -> Engine:
+    engine = Engine(settings)
+    engine.apply((_HERE / "community.jsonl").read_bytes().splitlines())
+    return engine
+
+
 def _tour(settings: Settings) -> None:
     console = Console(highlight=False, markup=False)
-    community = (_HERE / "community.jsonl").read_bytes().splitlines()
-    console.print(f"Streaming {len(community)} events. The first run also compiles the kernels, which takes a while.")
-    engine = Engine(settings)
-    engine.apply(community)
-    console.print(f"{len(engine.changes())} lists are published. {_HERO} follows jazz-club and holds no tags:")
-    before = engine.tags(_HERO)
+    console.print("Streaming a small community. The first run also compiles the kernels, which takes a while.")
+    engine = community_engine(settings)
+    console.print(f"{len(engine.changes())} lists are published. {HERO} follows jazz-club and holds no tags:")
+    before = engine.tags(HERO)
     console.print(_table(before, before))
     for number, (story, event) in enumerate(_STEPS, 1):
         console.print(f"\n{number}. {story}", style="bold")
         console.print(f"   {event}", style="cyan", soft_wrap=True)
         engine.apply(event)
         console.print(f"   New lists for: {', '.join(record.user for record in engine.changes())}")
-        after = engine.tags(_HERO)
+        after = engine.tags(HERO)
         console.print(_table(before, after))
         before = after
     if settings.dedupe.knowledge is not None:
         console.print(*_cosines(open_concept_graph(settings.dedupe.knowledge), settings), sep="\n")
-    console.print(f"\nWhy, as `tagtide explain {_HERO}` tells it:", style="bold")
-    for line in explanation_lines(engine.explain(_HERO)):
+    console.print(f"\nWhy, as `tagtide explain {HERO}` tells it:", style="bold")
+    for line in explanation_lines(engine.explain(HERO)):
         console.print(line, soft_wrap=True)
+    for story, event in _ACCOUNT_STEPS if settings.accounts.enabled else ():
+        console.print(f"\n{story}", style="bold")
+        console.print(f"   {event}", style="cyan", soft_wrap=True)
+        engine.apply(event)
+        console.print(*(f"   {line}" for line in account_lines(engine.account_feed.explain(HERO))), sep="\n")
 
 
 def _cosines(graph: ConceptGraph, settings: Settings) -> Iterator[str]:
@@ -88,7 +107,7 @@ def _cosines(graph: ConceptGraph, settings: Settings) -> Iterator[str]:
 
 def _table(before: list[Suggestion], after: list[Suggestion]) -> Table:
     places = {suggestion.tag: place for place, suggestion in enumerate(before)}
-    table = Table("", f"{_HERO}'s list", "score", "source", box=None, padding=(0, 0, 0, 3), header_style="dim")
+    table = Table("", f"{HERO}'s list", "score", "source", box=None, padding=(0, 0, 0, 3), header_style="dim")
     for place, suggestion in enumerate(after):
         was = places.get(suggestion.tag)
         move = "new" if was is None else "up" if place < was else "down" if place > was else ""

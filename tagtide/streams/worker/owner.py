@@ -14,8 +14,6 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from msgspec.structs import replace
 
 from tagtide.engine import Engine
-from tagtide.errors import TagtideError
-from tagtide.output import TagList
 from tagtide.settings import Settings
 from tagtide.state.records import Records
 from tagtide.streams import topics
@@ -23,19 +21,19 @@ from tagtide.streams.connection import REQUEST_TIMEOUT, connected, new_consumer,
 from tagtide.streams.engine_thread import EngineThread
 from tagtide.streams.internals import touch
 from tagtide.streams.metrics import Metrics
-from tagtide.streams.reading import Bundle, read_to_end
+from tagtide.streams.reading import Bundle
 from tagtide.streams.status import REPORT_INTERVAL, Report, View
 from tagtide.streams.worker.changelogs import checkpoint_from
 from tagtide.streams.worker.intake import Intake, Taken
 from tagtide.streams.worker.placement import Placement
-from tagtide.streams.worker.refresher import Outbox, Refresher
+from tagtide.streams.worker.refresher import Listed, Outbox, Refresher
 from tagtide.streams.worker.replica import Replica
 from tagtide.streams.worker.scrubber import Scrubber
+from tagtide.streams.worker.takeover import expired_input, read_back
 from tagtide.streams.writing import Parcel, produce
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
-_decode_list = msgspec.json.Decoder(TagList).decode
 
 
 @dataclass
@@ -115,9 +113,14 @@ class Owner:
                 await shared.thread.run(shared.replica.check_settings)
                 self._checkpoint = await shared.thread.run(shared.replica.checkpoint, self.partition)
                 async with connected(new_consumer(kafka, isolation_level="read_uncommitted")) as consumer:
-                    await self._find_input(consumer)
+                    self.wanted = self.committed()
+                    for gap in await expired_input(consumer, self.wanted, kafka):
+                        self.inbox.append(gap)
+                        self.wanted[gap.partition] = gap.end
                 async with connected(new_consumer(kafka)) as consumer:
-                    await self._read_back(consumer)
+                    await read_back(
+                        consumer, self._topics, self.partition, shared.thread, shared.refresher, self._outbox
+                    )
                 await shared.thread.run(shared.refresher.adopt, self.partition, self._outbox)
                 self.serving = True
                 shared.replica.moved.set()
@@ -173,14 +176,16 @@ class Owner:
         self._count(taken, len(lists), refreshed)
         self._committing = False
 
-    def _parcels(
-        self, changes: dict[str, Records], taken: Taken, lists: list[tuple[bytes, bytes | None]]
-    ) -> dict[TopicPartition, Parcel]:
+    def _parcels(self, changes: dict[str, Records], taken: Taken, lists: list[Listed]) -> dict[TopicPartition, Parcel]:
         names, settings = self._topics, self._settings
-        headers = {"ranker": settings.tags.ranker, "settings": settings.digest(), "computed_at": f"{time.time():.3f}"}
+        headers = {"settings": settings.digest(), "computed_at": f"{time.time():.3f}"}
         own = {names.changelogs[table]: Parcel(changed.items()) for table, changed in changes.items() if changed}
-        if lists:
-            own[names.lists] = Parcel(lists, [(name, value.encode()) for name, value in headers.items()])
+        for kind, ranker in (("tags", settings.tags.ranker), ("accounts", settings.accounts.ranker)):
+            if records := [(key, value) for of, key, value in lists if of == kind]:
+                described = {"ranker": ranker} | headers
+                own[names.outputs[kind]] = Parcel(
+                    records, [(name, value.encode()) for name, value in described.items()]
+                )
         if taken.rejects:
             own[names.rejected] = Parcel(taken.rejects)
         if time.monotonic() - self._reported_at >= REPORT_INTERVAL:
@@ -223,38 +228,6 @@ class Owner:
 
     def _transactional_id(self) -> str:
         return f"{self._topics.group}.{self.partition}"
-
-    async def _find_input(self, consumer: AIOKafkaConsumer) -> None:
-        """Go on from the checkpoint, if the sources still hold what follows it."""
-        self.wanted = self.committed()
-        firsts, ends = await consumer.beginning_offsets([*self.wanted]), await consumer.end_offsets([*self.wanted])
-        for partition, offset in self.wanted.items():
-            if offset > ends[partition]:
-                raise TagtideError(
-                    f"{partition.topic}, partition {partition.partition}, ends before what was read from it: it was "
-                    "deleted or cut. Move to a new kafka.prefix with `tagtide export` and `tagtide send`"
-                )
-            if (lost := firsts[partition] - offset) > 0:
-                what = f"{lost:,} records of {partition.topic}, partition {partition.partition}, expired unread"
-                if not self._settings.kafka.skip_expired:
-                    raise TagtideError(
-                        f"{what}. To go on without them, start once with --set kafka.skip_expired=true; "
-                        "then send what they held again, as a backfill"
-                    )
-                log.warning(what)
-                self.inbox.append(Bundle(partition, offset, firsts[partition], (), 0))
-                self.wanted[partition] = firsts[partition]
-
-    async def _read_back(self, consumer: AIOKafkaConsumer) -> None:
-        """Learn what was last published, so that no unchanged list is sent again."""
-
-        def restore(bundle: Bundle) -> None:
-            newest = {record.key: record.value for record in bundle.records}
-            lists = [_decode_list(value) if value else TagList(key.decode(), []) for key, value in newest.items()]
-            self._shared.refresher.restore(lists)
-
-        async for bundle in read_to_end(consumer, [TopicPartition(self._topics.lists, self.partition)]):
-            await self._shared.thread.run(restore, bundle)
 
 
 def _drain(queue: deque[Item]) -> list[Item]:

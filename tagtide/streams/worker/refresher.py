@@ -5,12 +5,14 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
 from tagtide.engine import Engine
 from tagtide.engine.rendering import Rendered
 from tagtide.engine.scheduler import ACTED
-from tagtide.output import TagList
+from tagtide.output import AccountList, TagList
+from tagtide.state.records import Records
 from tagtide.streams.engine_thread import EngineThread
 from tagtide.streams.pacing import Pace
 from tagtide.streams.status import View
@@ -20,6 +22,9 @@ from tagtide.streams.worker.tag_tables import TagTables
 
 _OUTBOX = 8192  # Lists. Refreshing waits while any partition has more to publish.
 _FAR_BEHIND = 50_000  # Events. Lists computed now would soon be outdated, so events get most of the time.
+_decode_tags = msgspec.json.Decoder(TagList).decode
+_decode_accounts = msgspec.json.Decoder(AccountList).decode
+Listed = tuple[str, bytes, bytes | None]  # "tags" or "accounts", the user, and their record.
 
 
 @dataclass
@@ -27,7 +32,7 @@ class Outbox:
     """What one partition has to publish. The engine's thread fills it, and the partition's owner empties it."""
 
     wake: Callable[[], None]
-    lists: deque[tuple[bytes, bytes | None]] = field(default_factory=deque)
+    lists: deque[Listed] = field(default_factory=deque)
     tags: deque[str] = field(default_factory=deque)  # Whose rows in the tag tables may be out of date.
     view: View | None = None  # With all of the above committed, the partition reflects this.
     unrefreshed: deque[float] = field(default_factory=deque)  # The times of batches, for the latency metric.
@@ -51,9 +56,21 @@ class Refresher:
         self._engine.settle()
         self._placement.users_in(0)
 
-    def restore(self, published: list[TagList]) -> None:
-        self._engine.settle(wait=False)
-        self._engine.restore_published(published)
+    def restore(self, kind: str, published: Records, outbox: Outbox) -> None:
+        """Take these as the newest records of an output topic."""
+        engine, pairs = self._engine, published.items()
+        engine.settle(wait=False)
+        if kind == "tags":
+            engine.restore_published(
+                [_decode_tags(value) if value else TagList(key.decode(), []) for key, value in pairs]
+            )
+        elif engine.settings.accounts.enabled:
+            engine.account_feed.restore(
+                [_decode_accounts(value) if value else AccountList(key.decode()) for key, value in pairs]
+            )
+        else:
+            # Lists that nobody keeps up would go on naming deleted users.
+            outbox.lists.extend((kind, key, None) for key, value in pairs if value)
 
     def adopt(self, partition: int, outbox: Outbox) -> None:
         """Begin to refresh a partition's users, with a sweep that makes whatever refresh was owed."""
@@ -94,7 +111,9 @@ class Refresher:
         if scheduler.sweeps != sweeps:
             self._collect_tags()
             self._sweep = None if engine.awaits_synonyms else (view, list(self._outboxes.values()))
-        self._route(rendered)
+        self._route("tags", rendered)
+        if rendered.accounts:
+            self._route("accounts", rendered.accounts)
         # Under steady traffic the engine is never idle, but a finished sweep vouches for the view at its start.
         if engine.idle:
             self._sweep = (view, list(self._outboxes.values()))
@@ -112,8 +131,8 @@ class Refresher:
                 queued = set(outbox.tags)
                 outbox.tags.extend(tag for tag in tags if tag not in queued)
 
-    def _route(self, rendered: Rendered) -> None:
+    def _route(self, kind: str, rendered: Rendered) -> None:
         names, partitions = self._engine.tables.users.texts[rendered.users], self._placement.of(rendered.users)
         columns = names, partitions.tolist(), rendered.filled.tolist(), rendered.text.split(b"\n")
         for name, partition, filled, line in zip(*columns, strict=False):
-            self._outboxes[partition].lists.append((name.encode(), line if filled else None))
+            self._outboxes[partition].lists.append((kind, name.encode(), line if filled else None))

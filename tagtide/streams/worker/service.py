@@ -76,7 +76,7 @@ class Worker:
         await self._sender.send(events)
 
     def updates(self) -> AsyncGenerator[list[bytes]]:
-        return follow_lists(self.settings.kafka, from_start=False)
+        return follow_lists(self.settings.kafka, from_start=False, kinds=("tags", "accounts"))
 
     def stop(self) -> None:
         self._ending.set()

@@ -7,6 +7,7 @@ import { pageAt } from "./pages.js";
 const element = (id) => document.getElementById(id);
 const place = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 let shown;
+let stats;
 
 async function ask(what, query = {}) {
   const token = sessionStorage.getItem("token");
@@ -19,7 +20,7 @@ async function ask(what, query = {}) {
 
 async function showPage(moved) {
   const [hash, here] = [location.hash, place()];
-  const { questions, cards, still } = pageAt(here);
+  const { questions, cards, still } = pageAt(here, stats?.accounts);
   // A popular tag's audience is costly to find, so it is not asked for every second.
   if (still && !moved && shown?.hash === hash) return;
   const answers = await Promise.all(questions.map((question) => ask(...question)));
@@ -31,7 +32,7 @@ async function showPage(moved) {
 
 async function update(moved) {
   try {
-    if (!moved) element("gauges").replaceChildren(...gauges(await ask("stats")));
+    if (!moved || !stats) element("gauges").replaceChildren(...gauges((stats = await ask("stats"))));
     await showPage(moved);
     element("problem").hidden = true;
   } catch (error) {

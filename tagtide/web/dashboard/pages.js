@@ -40,7 +40,18 @@ function why(user, { suggestion, paths }) {
   );
 }
 
-function userCards({ user, why: chosen }, explanation) {
+function accountCard({ reasons, class: kind }) {
+  const rows = reasons.map(({ suggestion: { account, score, source }, why }) => ({
+    name: account,
+    remark: why,
+    score: source === "hybrid" ? (score + 1) / 2 : score, // A grade runs from -1 to 1.
+    shown: score.toPrecision(3),
+    place: { user: account },
+  }));
+  return card("accounts", "Suggested accounts", ranking(rows, "There is nobody to suggest."), note(`Classed as ${kind}.`));
+}
+
+function userCards({ user, why: chosen }, explanation, accounts) {
   const { known, absent, own_tags: own, dismissed, reasons, dropped } = explanation;
   if (absent) return [banner(user, note("This user is hidden or deleted, and gets no list."))];
   const selected = reasons.find((reason) => reason.suggestion.tag === chosen) ?? reasons[0];
@@ -62,6 +73,7 @@ function userCards({ user, why: chosen }, explanation) {
     ),
     card("suggested", "Suggested tags", ranking(rows, "There is nothing to suggest.")),
     selected && why(user, selected),
+    accounts?.class && accountCard(accounts),
     card("dropped", "Dropped as synonyms", drops.length ? drops : note("None.")),
   ];
 }
@@ -86,8 +98,9 @@ const homeCards = (place, { users }) => [
   banner("Start anywhere", users.length ? chips("Some users", "user", users) : note("No event has arrived yet.")),
 ];
 
-export function pageAt({ user, tag }) {
-  if (user) return { questions: [["explanation", { user }]], cards: userCards };
+export function pageAt({ user, tag }, withAccounts) {
+  const about = ["explanation", ...(withAccounts ? ["accounts/explanation"] : [])];
+  if (user) return { questions: about.map((what) => [what, { user }]), cards: userCards };
   if (tag) return { questions: [["related", { tag }], ["audience", { tag }]], cards: tagCards, still: true };
   return { questions: [["users", { limit: 30 }]], cards: homeCards };
 }

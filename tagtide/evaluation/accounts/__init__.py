@@ -1,0 +1,1 @@
+"""Measuring and fitting the account rankers, on answers or follows that are hidden from them."""

@@ -1,0 +1,111 @@
+"""The account rankers side by side on a trial."""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+import numpy as np
+
+from tagtide.compiled import Array
+from tagtide.evaluation.accounts.fitting import Fitted, fit
+from tagtide.evaluation.accounts.splits import Trial
+from tagtide.evaluation.metrics import Estimate, Wanted, capped_average_precision, estimate
+from tagtide.evaluation.sections import Cell, Section
+from tagtide.models.accounts.hybrid import Hybrid
+from tagtide.models.accounts.learned import Features, Learned
+from tagtide.models.accounts.listing import AccountRanker
+from tagtide.models.accounts.network import MostFollowed, TwoHops
+from tagtide.models.accounts.society import CLASSES, FAKE
+
+ANSWERS_AT, FOLLOWS_AT = 3, 10
+
+
+class Result(msgspec.Struct):
+    ranker: str
+    map: Estimate
+    recall: Estimate
+    by_class: dict[str, Estimate]  # MAP.
+
+
+class Comparison(msgspec.Struct):
+    hidden: str
+    k: int
+    users: dict[str, int]  # Who are scored, by class.
+    keyword_classes: int
+    alphas: dict[str, float]
+    rankers: list[Result]
+
+
+def compare(trial: Trial, seed: int, tell: Callable[[str], None]) -> Comparison:
+    """Fit to what is visible, and score on the users who have something to find."""
+    fitted, (users, hidden) = fit(trial.engine, trial.answers, seed, tell), trial.hidden.by_user()
+    fitted.install(trial.engine)
+    right = np.add.reduceat(trial.hidden.accepted.astype(int), hidden.start)
+    classes = trial.engine.account_feed.society.classes(users)[right > 0]
+    members = {name: classes == number for number, name in enumerate(CLASSES) if number in classes}
+    results = []
+    for name, hits in (_on_answers if trial.answers else _on_follows)(trial, fitted):
+        precision = capped_average_precision(hits[right > 0], right[right > 0])
+        by_class = {kind: estimate(precision[own]) for kind, own in members.items()}
+        results.append(
+            Result(name, estimate(precision), estimate(hits.sum(axis=1)[right > 0] / right[right > 0]), by_class)
+        )
+    what, k = ("half of each user's answers", ANSWERS_AT) if trial.answers else ("a tenth of the follows", FOLLOWS_AT)
+    counts = {name: int(own.sum()) for name, own in members.items()}
+    return Comparison(what, k, counts, len(fitted.classes), fitted.alphas, results)
+
+
+def sections(result: Comparison) -> list[Section]:
+    note = (
+        f"{sum(result.users.values()):,} users, with {result.hidden} hidden; {result.keyword_classes:,} keyword classes"
+    )
+    note += "".join(f"; {name} {alpha:.2f}" for name, alpha in result.alphas.items())
+    columns = [
+        "ranker",
+        f"MAP@{result.k}",
+        f"recall@{result.k}",
+        *(f"{name} ({n:,})" for name, n in result.users.items()),
+    ]
+    rows: list[list[Cell]] = [[r.ranker, r.map, r.recall, *r.by_class.values()] for r in result.rankers]
+    return [Section("Account rankers", f"{note}.", columns, rows, charted=(1, 2))]
+
+
+def _rankers(trial: Trial, fitted: Fitted) -> dict[str, AccountRanker]:
+    parts = trial.engine.account_feed.society, trial.engine.account_feed.desks
+    rankers: dict[str, AccountRanker] = {
+        "popular": MostFollowed(*parts),
+        "network": TwoHops(*parts),
+        "hybrid": Hybrid(*parts),
+    }
+    return rankers | ({"learned": Learned(*parts, fitted.forest)} if fitted.forest else {})
+
+
+def _on_follows(trial: Trial, fitted: Fitted) -> Iterator[tuple[str, Array]]:
+    """Which places of each user's list hold a hidden follow."""
+    users, wanted = trial.hidden.by_user()[0], Wanted(*trial.hidden)
+    for name, ranker in _rankers(trial, fitted).items():
+        lists = trial.engine.account_feed.rank_by(ranker, users, np.ones(len(users), bool), FOLLOWS_AT)
+        yield name, wanted.earned(users[:, None], lists["account"]) > 0
+
+
+def _on_answers(trial: Trial, fitted: Fitted) -> Iterator[tuple[str, Array]]:
+    """Which of each user's best-scored hidden answers are acceptances. Ties keep their shuffled order."""
+    rows = trial.hidden.by_user()[1]
+    owners, places = np.repeat(np.arange(len(rows.size)), rows.size), np.arange(ANSWERS_AT)
+    for name, scores in _scores(trial, fitted):
+        accepted = trial.hidden.accepted[np.lexsort((-scores, owners))]
+        yield name, accepted.take(rows.start[:, None] + places, mode="clip") & (places < rows.size[:, None])
+
+
+def _scores(trial: Trial, fitted: Fitted) -> Iterator[tuple[str, Array]]:
+    feed, (users, accounts) = trial.engine.account_feed, trial.hidden.by_user()
+    terms = Hybrid(feed.society, feed.desks).terms(users, accounts)
+    yield "random order", np.zeros(len(terms))
+    yield "acceptance rate", Features(feed.society, feed.desks).acceptance(accounts.data)
+    for name, ranker in _rankers(trial, fitted).items():
+        yield name, terms["merit"] if name == "hybrid" else ranker.scores(users, accounts)
+    fond, hot, overall, sim, alpha = (terms[name] for name in ("fond", "hot", "HOT", "sim", "alpha"))
+    fake = feed.society.classes(trial.hidden.users) == FAKE
+    yield "hybrid without fond", np.where(fake, overall, alpha * hot + (1 - alpha) * sim)
+    yield "hybrid without sim", np.where(fake, terms["merit"], fond * hot)
+    yield "hybrid without hot and HOT", np.where(fake, fond, fond * sim)
+    yield "hybrid, everyone as fake", (1 + fond) * overall

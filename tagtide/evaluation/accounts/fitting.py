@@ -1,0 +1,92 @@
+"""Fitting the keyword classes, α and the trees. Every example is described by an engine that does not know it."""
+
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from tagtide.compiled import Array
+from tagtide.engine import Engine
+from tagtide.evaluation import boosting
+from tagtide.evaluation.accounts.splits import Trial, answers_of, hide_follows, without
+from tagtide.evaluation.metrics import Wanted
+from tagtide.models.accounts.hybrid import Hybrid, fitted_alpha
+from tagtide.models.accounts.learned import FEATURES, Features
+from tagtide.models.accounts.mining import mine
+from tagtide.models.accounts.society import ACTIVE, CLASSES, INACTIVE
+from tagtide.models.forest import Forest, encode
+from tagtide.state.ragged import ID, pieces, take
+from tagtide.state.standing import keyword_weights
+
+_FOLDS = 6
+_MOST_ANSWERS = 1_500_000  # To learn from.
+_FOLLOWING_USERS = 4000
+_TREES = 300
+
+
+class Fitted(NamedTuple):
+    classes: list[list[str]]
+    alphas: dict[str, float]  # By the name of the setting.
+    forest: Forest | None
+
+    def install(self, engine: Engine) -> None:
+        """For an engine of an experiment."""
+        society = engine.account_feed.society
+        society.settings = replace(society.settings, **self.alphas)
+        society.regroup(self.classes)
+
+
+def fit(engine: Engine, answers: bool, seed: int, tell: Callable[[str], None]) -> Fitted:
+    settings, everyone = engine.settings, np.arange(engine.tables.users.count, dtype=ID)
+    engine.settle()
+    keywords, texts = keyword_weights(engine.graph, everyone), engine.tables.vocabulary.tags.texts.tolist()
+    classes = mine(keywords, texts, settings.accounts.support, settings.accounts.confidence, settings.cores)
+    tell(f"mined {len(classes):,} keyword classes")
+    examples = [part for trial in _trials(engine, answers, seed) for part in _examples(trial, classes)]
+    if not examples:
+        return Fitted(classes, {}, None)
+    codes, labels, terms, kinds = map(np.concatenate, zip(*examples, strict=True))
+    alphas = {}
+    for kind in (ACTIVE, INACTIVE) if answers else ():
+        name, own = f"alpha_{CLASSES[kind]}", kinds == kind
+        alphas[name] = round(fitted_alpha(terms[own], labels[own], getattr(settings.accounts, name)), 4)
+    if not 0 < labels.sum() < len(labels):
+        return Fitted(classes, alphas, None)
+    if find_spec("lightgbm") is None:
+        tell("the learned ranker is left out; it needs: pip install 'tagtide[learned]'")
+        return Fitted(classes, alphas, None)
+    tell(f"training on {len(labels):,} examples")
+    data = boosting.Examples(codes, labels, np.ones(len(labels)))
+    return Fitted(
+        classes, alphas, boosting.fit(data, FEATURES, "feedback" if answers else "follows", settings.cores, _TREES)
+    )
+
+
+def _trials(engine: Engine, answers: bool, seed: int) -> Iterator[Trial]:
+    if not answers:
+        if engine.graph.follows.forward.size.any():
+            yield hide_follows(engine, seed + 1, _FOLLOWING_USERS)
+        return
+    pairs, rng = answers_of(engine), np.random.default_rng(seed + 1)
+    folds = rng.integers(_FOLDS, size=len(pairs.users))
+    used = rng.random(len(folds)) * len(folds) < _MOST_ANSWERS
+    for fold in range(_FOLDS):
+        yield Trial(without(engine, pairs.where(folds == fold)), pairs.where((folds == fold) & used), answers=True)
+
+
+def _examples(trial: Trial, classes: list[list[str]]) -> Iterator[tuple[Array, ...]]:
+    """Codes, labels, the hybrid's terms and the user's class: of each hidden answer, or of each candidate."""
+    feed, (users, hidden) = trial.engine.account_feed, trial.hidden.by_user()
+    feed.society.regroup(classes)
+    features, hybrid = Features(feed.society, feed.desks), Hybrid(feed.society, feed.desks)
+    wanted = Wanted(trial.hidden.users, trial.hidden.accounts, trial.hidden.accepted)
+    for piece in pieces(np.arange(len(users)), 8192):
+        accounts = take(hidden, piece)
+        accounts, values = (
+            (accounts, features.of(users[piece], accounts)) if trial.answers else features.candidates(users[piece])
+        )
+        owners = np.repeat(users[piece], accounts.size)
+        terms = hybrid.terms(users[piece], accounts)
+        yield encode(values).T, wanted.earned(owners, accounts.data), terms, feed.society.classes(owners)

@@ -1,0 +1,100 @@
+"""Hiding answers to suggestions, or follows."""
+
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from tagtide.compiled import Array
+from tagtide.engine import Engine
+from tagtide.errors import TagtideError
+from tagtide.state.dealings import pairs_of
+from tagtide.state.facts import Kind
+from tagtide.state.fold import FactTable
+from tagtide.state.ragged import ID, Ragged, packed, take
+
+FEWEST_ANSWERS = 100  # A log with fewer is measured and fitted by its follows.
+_HIDDEN_FOLLOWS = 0.1
+
+
+class Pairs(NamedTuple):
+    """Each user's are together."""
+
+    users: Array
+    accounts: Array
+    accepted: Array
+
+    def where(self, chosen: Array) -> "Pairs":
+        return Pairs(self.users[chosen], self.accounts[chosen], self.accepted[chosen])
+
+    def by_user(self) -> tuple[Array, Ragged]:
+        first = np.flatnonzero(np.diff(self.users, prepend=-1))
+        return self.users[first], packed(np.diff(first, append=len(self.users)), self.accounts)
+
+
+class Trial(NamedTuple):
+    engine: Engine  # It knows nothing of the hidden pairs.
+    hidden: Pairs
+    answers: bool  # Whether they are answers, or follows.
+
+
+def answers_of(engine: Engine) -> Pairs:
+    dealings = engine.account_feed.society.dealings
+    return _in_order(engine, dealings.accepted.forward.view, dealings.refused.forward.view)
+
+
+def has_answers(engine: Engine) -> bool:
+    """Enough of them, and of both kinds."""
+    kinds = engine.tables.edges.rows.take(np.arange(engine.tables.users.count)).data
+    answers = kinds["value"][kinds["kind"] == Kind.FEEDBACK.value]
+    return len(answers) >= FEWEST_ANSWERS and 0 < answers.sum() < len(answers)
+
+
+def hold_out(engine: Engine, answers: bool, seed: int, most: int) -> Trial:
+    return hide_answers(engine, seed) if answers else hide_follows(engine, seed, most)
+
+
+def hide_answers(engine: Engine, seed: int) -> Trial:
+    """Permute each user's n answers, and hide all but the first n // 2."""
+    rng, answers = np.random.default_rng(seed), answers_of(engine)
+    rows = answers.by_user()[1]
+    hidden = [start + rng.permutation(size)[size // 2 :] for start, size in zip(rows.start, rows.size, strict=True)]
+    pairs = answers.where(np.concatenate([np.zeros(0, int), *hidden]))
+    if not pairs.accepted.any():
+        raise TagtideError("no hidden answer is an acceptance, so there is nothing to find")
+    return Trial(without(engine, pairs), pairs, answers=True)
+
+
+def hide_follows(engine: Engine, seed: int, most: int) -> Trial:
+    """Hide a tenth of all follows. Those of at most `most` users are to be found."""
+    rng, follows = np.random.default_rng(seed), _in_order(engine, engine.settle().network.followees)
+    if not len(follows.users):
+        raise TagtideError("the log has neither follows nor enough feedback, so there is nothing to hide")
+    pairs = follows.where(
+        np.sort(rng.permutation(len(follows.users))[: int(np.ceil(_HIDDEN_FOLLOWS * len(follows.users)))])
+    )
+    asked = np.isin(pairs.users, rng.permutation(pairs.by_user()[0])[:most])
+    return Trial(without(engine, pairs), pairs.where(asked), answers=False)
+
+
+def without(engine: Engine, pairs: Pairs) -> Engine:
+    """An engine that has no fact about these pairs, since a follow or a retweet would give an answer away."""
+    tables, everyone = copy(engine.tables), np.arange(engine.tables.users.count, dtype=ID)
+    rows = tables.edges.rows.take(everyone)
+    kept = ~np.isin(pairs_of(rows, rows.data["key"]), pairs.users.astype(np.int64) << 32 | pairs.accounts)
+    sizes = np.bincount(np.repeat(everyone, rows.size)[kept], minlength=len(everyone))
+    tables.edges = FactTable()
+    tables.grow()
+    tables.edges.rows.replace(everyone, packed(sizes, rows.data[kept]))
+    return engine.fork(engine.settings, tables)
+
+
+def _in_order(engine: Engine, accepted: Ragged, *refused: Ragged) -> Pairs:
+    """By user and then account, with ids that are numbers in numerical order."""
+    names = engine.tables.users.texts[: engine.tables.users.count].tolist()
+    everyone = np.array(sorted(range(len(names)), key=lambda user: (len(names[user]), names[user])), ID)
+    parts = [take(rows, everyone) for rows in (accepted, *refused)]
+    places = np.concatenate([np.repeat(np.arange(len(everyone)), part.size) for part in parts])
+    accounts = np.concatenate([part.data for part in parts])
+    order = np.lexsort((np.argsort(everyone)[accounts], places))
+    return Pairs(everyone[places], accounts, np.arange(len(places)) < len(parts[0].data)).where(order)

@@ -1,0 +1,106 @@
+"""What the hybrid knows of one user: fond(u,h) for every category, and sim(u,i) for any account."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tagtide.compiled import Array, inlined, kernel
+from tagtide.models.accounts.catalogue import Catalogue
+from tagtide.models.accounts.listing import Desk
+from tagtide.models.accounts.society import Ties
+from tagtide.state.ragged import row
+
+
+class Taste(NamedTuple):
+    """Scratch space."""
+
+    fond: Array  # These three are by category.
+    borrowed: Array
+    spare: Array
+    interest: Array  # By keyword class. All 0 between users.
+    classes: Array
+
+
+@kernel
+def find_fondness(ties: Ties, catalogue: Catalogue, user: int, taste: Taste) -> None:
+    """fond = tanh(50 X), where X is the user's own or else the mean of fami(u,n) · X(n,h) over followees.
+
+    A category without either takes the best fond below an ancestor, halved for each level up to it.
+    """
+    fond, borrowed, below, parent = taste.fond, taste.borrowed, taste.spare, catalogue.parent
+    _own_affinity(ties, catalogue, user, fond)
+    for category in range(len(parent)):
+        borrowed[category] = 0
+    for followee in row(ties.familiar, user):
+        _own_affinity(ties, catalogue, followee["key"], taste.spare)
+        share = followee["value"] / ties.followees.size[user]
+        for category in range(len(parent)):
+            borrowed[category] += share * taste.spare[category]
+    for category in range(len(parent)):
+        affinity = 50 * (fond[category] if fond[category] > 0 else borrowed[category])
+        fond[category] = below[category] = 0.0 if affinity == 0 else 1.0 if affinity > 20 else np.tanh(affinity)
+    for category in range(len(parent) - 1, 0, -1):
+        below[parent[category]] = max(below[parent[category]], below[category])
+    fond[0] = below[0] = 0
+    for category in range(1, len(parent)):
+        above = below[parent[category]]
+        if fond[category] == 0:
+            fond[category] = max(below[category], above) / 2
+        below[category] = max(below[category], above / 2)
+
+
+@kernel
+def _own_affinity(ties: Ties, catalogue: Catalogue, user: int, out: Array) -> None:
+    """X(u,h) = 1 if u has accepted an account of h, or else Σ c(u,C) · KH(C,h)."""
+    for category in range(len(catalogue.parent)):
+        out[category] = 0
+    for interest in row(ties.interests, user):
+        if interest["key"] < len(catalogue.mapping.size):
+            weight = interest["value"]
+            for cell in row(catalogue.mapping, interest["key"]):
+                out[cell["key"]] += weight * cell["value"]
+    for account in row(ties.accepted, user):
+        out[catalogue.category[account]] = 1
+
+
+@kernel
+def find_overlaps(
+    ties: Ties, catalogue: Catalogue, user: int, borrows: bool, taste: Taste, desk: Desk
+) -> tuple[float, int]:
+    """Leave Σ c(u,C) · c(i,C) in the desk's sums. Returns Σ c(u,C)², and how many accounts were touched.
+
+    A user who `borrows` and has no keywords takes the mean of fami(u,n) · c(n,·) over followees.
+    """
+    size = _add_interests(row(ties.interests, user), 1.0, taste, 0)
+    for followee in row(ties.familiar, user)[: ties.familiar.size[user] if borrows and not size else 0]:
+        size = _add_interests(
+            row(ties.interests, followee["key"]), followee["value"] / ties.followees.size[user], taste, size
+        )
+    length, count, sums = 0.0, 0, desk.sums
+    for number in taste.classes[:size]:
+        weight, taste.interest[number] = taste.interest[number], 0
+        length += weight * weight
+        if number < len(catalogue.holders.size):
+            for holder in row(catalogue.holders, number):
+                desk.touched[count] = holder["key"]
+                count += sums[holder["key"]] == 0
+                sums[holder["key"]] += weight * holder["value"]
+    return length, count
+
+
+@kernel
+def _add_interests(interests: Array, share: float, taste: Taste, size: int) -> int:
+    for interest in interests:
+        taste.classes[size] = interest["key"]
+        size += taste.interest[interest["key"]] == 0
+        taste.interest[interest["key"]] += share * interest["value"]
+    return size
+
+
+@inlined
+def similarity(length: float, other_length: float, overlap: float) -> float:
+    """sim = 2 / (1 + e^dist), or 0 if either side has no keywords."""
+    squared = length + other_length - 2 * overlap
+    # Between equal vectors only rounding is left, which the root would magnify.
+    distance = np.sqrt(squared) if squared > 1e-12 * length else 0.0
+    return float(2 / (1 + np.exp(distance))) if length > 0 and other_length > 0 else 0.0

@@ -1,0 +1,51 @@
+"""Users' interests: their keyword weights, summed by keyword class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tagtide.compiled import Array
+from tagtide.state.dealings import WEIGHTED, pairs_of, rows_of
+from tagtide.state.graph import Graph
+from tagtide.state.ragged import ID, Ragged, Rows, packed, pieces, take
+from tagtide.state.standing import keyword_weights
+
+
+class Interests:
+    """The mined classes have the first ids. Any other keyword is a class of its own, with its tag's id after those."""
+
+    def __init__(self, graph: Graph, classes: Sequence[Sequence[str]]) -> None:
+        self.rows = Rows(WEIGHTED)  # c(u,C) = Σ w(u,k) over k in C.
+        self._graph, self._mined = graph, len(classes)
+        self._classes_of: dict[str, list[int]] = {}
+        for number, words in enumerate(classes):
+            for word in dict.fromkeys(words):
+                self._classes_of.setdefault(word, []).append(number)
+
+    @property
+    def count(self) -> int:
+        """Of classes."""
+        return self._mined + self._graph.tables.vocabulary.tags.count
+
+    def notice(self, users: Array) -> None:
+        self.rows.grow(self._graph.tables.users.count)
+        for piece in pieces(users):
+            pairs, weights = self.by_class(keyword_weights(self._graph, piece))
+            pairs, places = np.unique(pairs, return_inverse=True)
+            self.rows.replace(piece, rows_of(pairs, len(piece), np.bincount(places, weights)))
+
+    def by_class(self, keywords: Ragged) -> tuple[Array, Array]:
+        """A pair of row and class, with the weight, for each class of each keyword."""
+        tags, weights = keywords.data["key"], keywords.data["value"]
+        if not self._mined:
+            return pairs_of(keywords, tags), weights
+        tags, places = np.unique(tags, return_inverse=True)
+        texts = self._graph.tables.vocabulary.tags.texts[tags]
+        lists = [
+            self._classes_of.get(text, [self._mined + tag]) for tag, text in zip(tags.tolist(), texts, strict=True)
+        ]
+        flat = np.array([number for numbers in lists for number in numbers], ID)
+        classes = take(packed(np.array(list(map(len, lists)), ID), flat), places)
+        return np.repeat(pairs_of(keywords, tags[places] * 0), classes.size) | classes.data, np.repeat(
+            weights, classes.size
+        )

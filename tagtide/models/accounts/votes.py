@@ -1,0 +1,134 @@
+"""What a user's surroundings say of each account: followees, followers, and users who follow or answer alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tagtide.compiled import Array, inlined, kernel
+from tagtide.models.accounts.listing import Desk, begin, close, is_open
+from tagtide.models.accounts.society import Ties
+from tagtide.models.selection import TIE, offer
+from tagtide.state.ragged import Ragged, row
+
+VOTES = (
+    "influence", "followees_following", "adamic_adar", "followers_following", "follows_user", "followed_by_alike",
+    "followed_by_closest", "accepted_by_accepters", "refused_by_accepters", "accepted_by_refusers",
+    "refused_by_refusers", "accepted_by_alike", "alike", "co_followed",
+)  # fmt: skip
+_INFLUENCE, _COMMON, _ADAMIC, _FANS, _FAN, _ALIKE_FOLLOW, _CLOSEST, _AA, _AR, _RA, _RR, _ALIKE_ACCEPT, _ALIKE, _PEER = (
+    range(14)
+)
+NOMINATIONS = ((_INFLUENCE, 40), (_ALIKE_FOLLOW, 40), (_FANS, 20), (_FAN, 20), (_ALIKE, 10), (_PEER, 10), (_AA, 20))
+_CROWD = 2000  # A longer row says little about anyone in it, and is not read.
+_NEIGHBOURS, _ANSWERING_NEIGHBOURS = 48, 250
+
+
+class Ballot(NamedTuple):
+    """Scratch space. Row 0 of `votes` stays empty, for accounts that have none."""
+
+    rows: Array  # By user.
+    accounts: Array  # By row.
+    votes: Array
+    used: Array  # How many rows.
+
+
+@kernel
+def poll(ties: Ties, desk: Desk, ballot: Ballot, users: Array, accounts: Ragged, nominate: bool, out: Array) -> None:
+    """Write the VOTES of each user's accounts. With `nominate`, first append the best by several of the votes."""
+    for position in range(len(users)):
+        user, first = users[position], accounts.start[position]
+        _collect(ties, desk, ballot, user)
+        if nominate:
+            accounts.size[position] = _nominate(
+                ties, desk, ballot, user, accounts.data[first:], accounts.size[position]
+            )
+        for index in range(first, first + accounts.size[position]):
+            for column in range(out.shape[1]):
+                out[index, column] = ballot.votes[ballot.rows[accounts.data[index]], column]
+        for number in range(1, ballot.used[0] + 1):
+            ballot.rows[ballot.accounts[number]] = 0
+            for column in range(out.shape[1]):
+                ballot.votes[number, column] = 0
+        ballot.used[0] = 0
+
+
+@inlined
+def _votes_of(ballot: Ballot, account: int) -> Array:
+    if ballot.rows[account] == 0:
+        ballot.used[0] += 1
+        ballot.rows[account], ballot.accounts[ballot.used[0]] = ballot.used[0], account
+    return ballot.votes[ballot.rows[account]]  # type: ignore[no-any-return]
+
+
+@inlined
+def _unless_crowded(rows: Ragged, user: int) -> Array:
+    return row(rows, user)[: rows.size[user] if rows.size[user] <= _CROWD else 0]
+
+
+@kernel
+def _vote(ballot: Ballot, rows: Ragged, voter: int, column: int, weight: float) -> None:
+    for account in _unless_crowded(rows, voter):
+        _votes_of(ballot, account)[column] += weight
+
+
+@kernel
+def _collect(ties: Ties, desk: Desk, ballot: Ballot, user: int) -> None:
+    for index in range(ties.followees.size[user]):
+        followee, share = row(ties.followees, user)[index], row(ties.shares, user)[index]
+        onward, shares = row(ties.followees, followee), row(ties.shares, followee)
+        rarity = 1 / np.log(2 + len(onward) + ties.followers.size[followee])
+        for other in range(len(onward)):
+            votes = _votes_of(ballot, onward[other])
+            votes[_INFLUENCE] += share * shares[other]
+            votes[_COMMON] += 1
+            votes[_ADAMIC] += rarity
+    for follower in _unless_crowded(ties.followers, user):
+        _votes_of(ballot, follower)[_FAN] = 1 / np.sqrt(ties.followees.size[follower])
+        _vote(ballot, ties.followees, follower, _FANS, 1 / ties.followees.size[follower] / ties.followers.size[user])
+    for index in range(_neighbours(ties.followees, ties.followers, ties.names, desk, user, _NEIGHBOURS)):
+        other, cosine = desk.best.tags[index], desk.best.scores[index]
+        _votes_of(ballot, other)[_ALIKE] = cosine
+        _vote(ballot, ties.followees, other, _ALIKE_FOLLOW, cosine * cosine)
+        _vote(ballot, ties.followees, other, _CLOSEST, (cosine / desk.best.scores[0]) ** 8)
+        _vote(ballot, ties.accepted, other, _ALIKE_ACCEPT, cosine)
+    for index in range(_neighbours(ties.followers, ties.followees, ties.names, desk, user, _NEIGHBOURS)):
+        _votes_of(ballot, desk.best.tags[index])[_PEER] = desk.best.scores[index]
+    for answers, answerers, column in ((ties.accepted, ties.acceptors, _AA), (ties.refused, ties.refusers, _RA)):
+        for index in range(_neighbours(answers, answerers, ties.names, desk, user, _ANSWERING_NEIGHBOURS)):
+            _vote(ballot, ties.accepted, desk.best.tags[index], column, desk.best.scores[index])
+            _vote(ballot, ties.refused, desk.best.tags[index], column + 1, desk.best.scores[index])
+
+
+@kernel
+def _neighbours(forward: Ragged, backward: Ragged, names: Ragged, desk: Desk, user: int, limit: int) -> int:
+    """Leave as the desk's best the users whose rows have the highest cosine with the user's. Returns how many."""
+    count, kept, bar = 0, 0, 0.0
+    for shared in _unless_crowded(forward, user):
+        for other in _unless_crowded(backward, shared):
+            desk.touched[count] = other
+            count += desk.sums[other] == 0
+            desk.sums[other] += 1
+    for other in desk.touched[:count]:
+        cosine, desk.sums[other] = desk.sums[other] / np.sqrt(1.0 * forward.size[user] * forward.size[other]), 0
+        if cosine >= bar and other != user:
+            kept = offer(names, desk.best, kept, limit, other, cosine)
+            bar = desk.best.scores[kept - 1] * (1 - 2 * TIE) if kept == limit else 0.0
+    return kept
+
+
+@kernel
+def _nominate(ties: Ties, desk: Desk, ballot: Ballot, user: int, accounts: Array, size: int) -> int:
+    begin(ties, desk, user, desk.nothing)
+    for account in accounts[:size]:
+        close(desk, account)
+    for column, limit in NOMINATIONS:
+        kept, bar = 0, 5e-324
+        for number in range(1, ballot.used[0] + 1):
+            if ballot.votes[number, column] >= bar and is_open(ties.shunned, desk, ballot.accounts[number]):
+                kept = offer(ties.names, desk.best, kept, limit, ballot.accounts[number], ballot.votes[number, column])
+                bar = desk.best.scores[kept - 1] * (1 - 2 * TIE) if kept == limit else bar
+        for account in desk.best.tags[:kept]:
+            close(desk, account)
+            accounts[size] = account
+            size += 1
+    return size

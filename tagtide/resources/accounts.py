@@ -1,0 +1,36 @@
+"""The account ranker that the settings ask for, and the file of keyword classes."""
+
+from pathlib import Path
+
+import msgspec
+
+from tagtide.models.accounts.hybrid import Hybrid
+from tagtide.models.accounts.listing import AccountRanker, Desks
+from tagtide.models.accounts.network import MostFollowed, TwoHops
+from tagtide.models.accounts.society import Society
+from tagtide.resources.forests import read_forest, read_versioned
+from tagtide.text import normalise
+
+FORMAT = 1
+
+
+class KeywordClasses(msgspec.Struct):
+    """The content of the file that `accounts.classes` names."""
+
+    format: int
+    classes: list[list[str]]
+
+
+def read_classes(path: Path | None) -> list[list[str]]:
+    classes = [] if path is None else read_versioned(path, "accounts.classes", KeywordClasses, FORMAT).classes
+    return [list(map(normalise, words)) for words in classes]
+
+
+def account_ranker(name: str, society: Society, desks: Desks) -> AccountRanker:
+    if name == "learned":
+        from tagtide.models.accounts.learned import FEATURES, Learned
+
+        return Learned(society, desks, read_forest(society.settings.model, "accounts.model", FEATURES))
+    if name == "hybrid":
+        return Hybrid(society, desks)
+    return TwoHops(society, desks) if name == "network" else MostFollowed(society, desks)
