@@ -107,3 +107,11 @@ def test_a_page_of_another_origin_gets_nowhere(page, url):
         assert page.evaluate(attempts, url) == ["rejected"] * 3
         other.shutdown()
     assert get(url, "stats")["events"] == 0
+
+
+def test_suggested_accounts_have_their_reasons_and_follow_the_stream(page, tmp_path):
+    with served("serve", write_log(tmp_path / "log", EVENTS), settings={"accounts.enabled": True}) as url:
+        page.goto(f"{url}/#user=e")
+        expect(page.locator("#accounts li")).to_contain_text(["bfollowed by a", "cfollowed by a"])
+        post(url, {"type": "feedback", "user": "e", "target": "b", "accepted": False})
+        expect(page.locator("#accounts li")).to_have_count(1)

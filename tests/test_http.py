@@ -67,7 +67,7 @@ def test_answers_follow_the_openapi_description(url):
             .get("application/json")
         ):
             status, text = http(f"{url}{path}?user=3&tag=jazz")
-            if status == 200 or path != "/v1/accounts":
+            if status == 200 or not path.startswith("/v1/accounts"):
                 jsonschema.validate(json.loads(text), schema["schema"] | {"components": description["components"]})
 
 

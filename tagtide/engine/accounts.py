@@ -35,7 +35,7 @@ class AccountFeed:
 
     def __init__(self, settings: Settings, graph: Graph, threads: Threads) -> None:
         chosen = settings.accounts
-        self.society = society = Society(settings, graph, read_classes(chosen.classes))
+        self.society = society = Society(settings, graph, *read_classes(chosen.classes))
         self.desks = desks = Desks(society, threads)
         self.ranker = account_ranker(chosen.ranker, society, desks)
         self.ledger = Ledger(chosen.k, 5, settings.publish.tolerance)

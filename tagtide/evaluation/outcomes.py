@@ -42,6 +42,6 @@ def tune_accounts(engine: Engine, answers: bool, seed: int, tell: Callable[[str]
     verdict = ["Chosen: " + ", ".join(f"{key} = {value}" for key, value in changes.items())]
     models: dict[str, tuple[str, Struct | None]] = {
         "accounts.model": (tuned.ACCOUNT_MODEL_FILE, fitted.forest),
-        "accounts.classes": (tuned.CLASSES_FILE, KeywordClasses(FORMAT, fitted.classes)),
+        "accounts.classes": (tuned.CLASSES_FILE, KeywordClasses(FORMAT, fitted.classes, fitted.traits)),
     }
     return Outcome(result, comparison.sections(result), verdict, changes, models)

@@ -19,11 +19,15 @@ class KeywordClasses(msgspec.Struct):
 
     format: int
     classes: list[list[str]]
+    traits: list[str] = []  # For the learned ranker.
 
 
-def read_classes(path: Path | None) -> list[list[str]]:
-    classes = [] if path is None else read_versioned(path, "accounts.classes", KeywordClasses, FORMAT).classes
-    return [list(map(normalise, words)) for words in classes]
+def read_classes(path: Path | None) -> tuple[list[list[str]], list[str]]:
+    """The classes, and the traits."""
+    if path is None:
+        return [], []
+    found = read_versioned(path, "accounts.classes", KeywordClasses, FORMAT)
+    return [list(map(normalise, words)) for words in found.classes], found.traits
 
 
 def account_ranker(name: str, society: Society, desks: Desks) -> AccountRanker:

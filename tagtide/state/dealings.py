@@ -33,21 +33,26 @@ class Dealings:
     def __init__(self, graph: Graph, half_life_days: float) -> None:
         self.accepted, self.refused = Relation(), Relation()
         self.declined = Rows(ID)  # Dismissed, or answered and not undismissed since.
+        self.interacted = Rows(ID)
         self.familiar = Rows(WEIGHTED)  # fami(u,n), for the followees where it is not 0.
         self.interactions = np.zeros(0)
         self.interacting = 0  # How many users have any.
         self._graph, self._half_life = graph, half_life_days
         self._dealt = Relation()  # Absent users too, to know whom their return concerns.
 
-    def notice(self, movement: Movement) -> None:
+    def notice(self, movement: Movement) -> Array:
+        """Returns the users who were read again."""
         count = self._graph.tables.users.count
         for relation in (self.accepted, self.refused, self._dealt):
             relation.grow(count, count)
         self.declined.grow(count)
+        self.interacted.grow(count)
         self.familiar.grow(count)
         self.interactions = grown(self.interactions, count)
-        for users in pieces(distinct(movement.rewired, self._dealt.backward.take(movement.toggled).data)):
+        concerned = distinct(movement.rewired, self._dealt.backward.take(movement.toggled).data)
+        for users in pieces(concerned):
             self._read(users)
+        return concerned
 
     def _read(self, users: Array) -> None:
         rows, absent = self._graph.tables.edges.rows.take(users), self._graph.absent
@@ -81,6 +86,7 @@ class Dealings:
         totals = np.bincount(pairs >> 32, counts.sum(axis=1), len(users))
         self.interacting += int(np.count_nonzero(totals) - np.count_nonzero(self.interactions[users]))
         self.interactions[users] = totals
+        self.interacted.replace(users, rows_of(pairs[counts.any(axis=1)], len(users)))
         followees = self._graph.follows.forward.take(users)
         known = counts.any(axis=1) & np.isin(pairs, pairs_of(followees, followees.data), assume_unique=True)
         self.familiar.replace(users, rows_of(pairs[known], len(users), np.tanh(counts[known] / 2).mean(axis=1)))

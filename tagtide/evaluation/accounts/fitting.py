@@ -16,18 +16,20 @@ from tagtide.models.accounts.hybrid import Hybrid, fitted_alpha
 from tagtide.models.accounts.learned import FEATURES, Features
 from tagtide.models.accounts.mining import mine
 from tagtide.models.accounts.society import ACTIVE, CLASSES, INACTIVE
+from tagtide.models.accounts.traits import find_traits
 from tagtide.models.forest import Forest, encode
 from tagtide.state.ragged import ID, pieces, take
 from tagtide.state.standing import keyword_weights
 
-_FOLDS = 6
+_FOLDS = 10
 _MOST_ANSWERS = 1_500_000  # To learn from.
 _FOLLOWING_USERS = 4000
-_TREES = 300
+_TREES = 400
 
 
 class Fitted(NamedTuple):
     classes: list[list[str]]
+    traits: list[str]
     alphas: dict[str, float]  # By the name of the setting.
     forest: Forest | None
 
@@ -35,7 +37,7 @@ class Fitted(NamedTuple):
         """For an engine of an experiment."""
         society = engine.account_feed.society
         society.settings = replace(society.settings, **self.alphas)
-        society.regroup(self.classes)
+        society.regroup(self.classes, self.traits)
 
 
 def fit(engine: Engine, answers: bool, seed: int, tell: Callable[[str], None]) -> Fitted:
@@ -43,24 +45,28 @@ def fit(engine: Engine, answers: bool, seed: int, tell: Callable[[str], None]) -
     engine.settle()
     keywords, texts = keyword_weights(engine.graph, everyone), engine.tables.vocabulary.tags.texts.tolist()
     classes = mine(keywords, texts, settings.accounts.support, settings.accounts.confidence, settings.cores)
-    tell(f"mined {len(classes):,} keyword classes")
-    examples = [part for trial in _trials(engine, answers, seed) for part in _examples(trial, classes)]
+    traits = find_traits(engine.account_feed.society) if answers else []
+    tell(f"mined {len(classes):,} keyword classes and {len(traits)} traits")
+    examples = [part for trial in _trials(engine, answers, seed) for part in _examples(trial, classes, traits)]
     if not examples:
-        return Fitted(classes, {}, None)
+        return Fitted(classes, traits, {}, None)
     codes, labels, terms, kinds = map(np.concatenate, zip(*examples, strict=True))
     alphas = {}
     for kind in (ACTIVE, INACTIVE) if answers else ():
         name, own = f"alpha_{CLASSES[kind]}", kinds == kind
         alphas[name] = round(fitted_alpha(terms[own], labels[own], getattr(settings.accounts, name)), 4)
     if not 0 < labels.sum() < len(labels):
-        return Fitted(classes, alphas, None)
+        return Fitted(classes, traits, alphas, None)
     if find_spec("lightgbm") is None:
         tell("the learned ranker is left out; it needs: pip install 'tagtide[learned]'")
-        return Fitted(classes, alphas, None)
+        return Fitted(classes, traits, alphas, None)
     tell(f"training on {len(labels):,} examples")
     data = boosting.Examples(codes, labels, np.ones(len(labels)))
     return Fitted(
-        classes, alphas, boosting.fit(data, FEATURES, "feedback" if answers else "follows", settings.cores, _TREES)
+        classes,
+        traits,
+        alphas,
+        boosting.fit(data, FEATURES, "feedback" if answers else "follows", settings.cores, _TREES),
     )
 
 
@@ -76,10 +82,10 @@ def _trials(engine: Engine, answers: bool, seed: int) -> Iterator[Trial]:
         yield Trial(without(engine, pairs.where(folds == fold)), pairs.where((folds == fold) & used), answers=True)
 
 
-def _examples(trial: Trial, classes: list[list[str]]) -> Iterator[tuple[Array, ...]]:
+def _examples(trial: Trial, classes: list[list[str]], traits: list[str]) -> Iterator[tuple[Array, ...]]:
     """Codes, labels, the hybrid's terms and the user's class: of each hidden answer, or of each candidate."""
     feed, (users, hidden) = trial.engine.account_feed, trial.hidden.by_user()
-    feed.society.regroup(classes)
+    feed.society.regroup(classes, traits)
     features, hybrid = Features(feed.society, feed.desks), Hybrid(feed.society, feed.desks)
     wanted = Wanted(trial.hidden.users, trial.hidden.accounts, trial.hidden.accepted)
     for piece in pieces(np.arange(len(users)), 8192):

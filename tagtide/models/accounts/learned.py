@@ -7,6 +7,7 @@ from tagtide.models.accounts.hybrid import Hybrid
 from tagtide.models.accounts.listing import LEARNED, PLACE, Desk, Desks, begin, consider, finish, part
 from tagtide.models.accounts.network import MostFollowed, extend_from
 from tagtide.models.accounts.society import Society, Ties
+from tagtide.models.accounts.traits import LIFTS, Tallies
 from tagtide.models.accounts.votes import NOMINATIONS, VOTES, Ballot, poll
 from tagtide.models.forest import Forest, Predictor, encode
 from tagtide.models.selection import Scored
@@ -19,7 +20,7 @@ FEATURES = (
     "acceptance_by_accepters", "acceptance_by_refusers", "share_of_followees", "share_of_followers",
     "alike_per_follower", "user_class", "user_followees", "user_followers", "user_accepts", "user_refusals",
     "user_category_accepts", "user_category_refusals", "user_category_follows",
-    "user_parent_accepts", "user_parent_refusals", "user_parent_follows",
+    "user_parent_accepts", "user_parent_refusals", "user_parent_follows", *LIFTS,
 )  # fmt: skip
 _SEEDS = 10  # Candidates from each of the hybrid, the most followed and the most accepted.
 _PRIOR = 20  # Answers at the overall rate that smooth an acceptance rate.
@@ -31,7 +32,7 @@ class Features:
         self._society, self._desks = society, desks
         self._seeders = Hybrid(society, desks), MostFollowed(society, desks)
         self._ballots: dict[int, Ballot] = {}
-        self._version = -1
+        self._tallies, self._version = Tallies(society), -1
 
     def candidates(self, users: Array) -> tuple[Ragged, Array]:
         """The accounts that are worth scoring for each user, and their features."""
@@ -83,6 +84,7 @@ class Features:
         if self._version == self._society.version:
             return
         self._version, ties, catalogue = self._society.version, self._society.ties, self._society.cataloguer.current
+        self._tallies.renew(catalogue.category, len(catalogue.parent))
         answered = np.flatnonzero(ties.acceptors.size | ties.refusers.size).astype(ID)
         accepts, refusals = ties.acceptors.size[answered], ties.refusers.size[answered]
         self._overall = accepts.sum() / max(1, accepts.sum() + refusals.sum())
@@ -115,6 +117,7 @@ class Features:
                 columns.append(
                     (np.searchsorted(held, wanted, "right") - np.searchsorted(held, wanted)) * (wanted << 32 != 0)
                 )
+        columns += self._tallies.lifts(owners, targets, catalogue.category[targets])
         return np.array(columns, np.float32)
 
 

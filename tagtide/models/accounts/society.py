@@ -1,6 +1,6 @@
 """All that the account rankers read, kept current, and the taxonomy of users."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +38,11 @@ class Ties(NamedTuple):
 
 
 class Society:
-    def __init__(self, settings: Settings, graph: Graph, classes: Sequence[Sequence[str]]) -> None:
+    def __init__(
+        self, settings: Settings, graph: Graph, classes: Sequence[Sequence[str]], traits: Sequence[str]
+    ) -> None:
+        self.traits = traits
+        self.listeners: list[Callable[[Array], None]] = []  # Told whose keywords or answers may have changed.
         self.graph, self.settings = graph, settings.accounts
         self.standing = Standing(graph, settings.accounts.max_idle_days)
         self.dealings = Dealings(graph, settings.weights.half_life_days)
@@ -65,7 +69,9 @@ class Society:
         turned = self.standing.notice(described)
         if len(described) or len(turned) or len(movement.rewired) or self._named < self.graph.tables.users.count:
             self._name_newcomers()
-            self.dealings.notice(movement)
+            dealt = self.dealings.notice(movement)
+            for listener in self.listeners:
+                listener(distinct(dealt, described))
             self.interests.notice(described)
             moved = distinct(movement.courted, turned)
             self.cataloguer.notice(described, moved)
@@ -73,8 +79,9 @@ class Society:
             self.version += 1
         return np.asarray(turned[self.standing.shunned[turned]])
 
-    def regroup(self, classes: Sequence[Sequence[str]]) -> None:
-        """Go on with other keyword classes."""
+    def regroup(self, classes: Sequence[Sequence[str]], traits: Sequence[str]) -> None:
+        """Go on with other keyword classes and traits. Rankers must then be made anew."""
+        self.traits = traits
         everyone = np.arange(self.graph.tables.users.count, dtype=ID)
         self.interests = Interests(self.graph, classes)
         self.interests.notice(everyone)

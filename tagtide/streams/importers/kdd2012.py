@@ -19,6 +19,12 @@ def _items(cell: str) -> list[str]:
 
 def _profile(user: str, born: str, gender: str, posts: str, tags: str) -> Iterator[Imported]:
     yield {"type": "profile", "user": user, "posts": int(posts)}
+    traits = [f"gender {gender}"] * (gender in ("1", "2"))
+    if born.isdecimal() and 1900 < (year := int(born)) < 2013:
+        traits += [f"born {year // span * span}-{year // span * span + span - 1}" for span in (3, 10)]
+    if traits:
+        # Beside the profile's keywords, which another file sets, and too light to move a similarity.
+        yield {"type": "post", "user": user, "count": 0, "keywords": dict.fromkeys(traits, 0.0001), "id": "traits"}
     # Tags and keywords are numbered apart, so equal numbers do not mean the same.
     if held := [f"tag {tag}" for tag in _items(tags)]:
         yield {"type": "tags", "user": user, "tags": held}

@@ -1,0 +1,76 @@
+"""The cost of a hybrid list on the KDD Cup 2012 sample, beside NumPy scoring all 6,095 accounts. One thread each.
+
+    python -m benchmarks.accounts_speed
+
+The peer is handed the engine's matrices, works on blocks of users, and leaves out the followees' part of fond, the
+hierarchy and the exclusions. The engine's time includes those and writing the JSON.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from benchmarks.rankers import tagtide
+from tagtide import Engine
+from tagtide.compiled import Array
+from tagtide.models.accounts.society import FAKE
+from tagtide.state.ragged import ID, Ragged, pieces, take
+
+
+def matrix(rows: Ragged, chosen: Array, width: int) -> csr_matrix:
+    start, _, data = take(rows, chosen)
+    return csr_matrix((data["value"], data["key"], np.append(start, len(data))), (len(chosen), width))
+
+
+def peer(engine: Engine) -> Callable[[Array], object]:
+    society = engine.account_feed.society
+    catalogue, classes = society.cataloguer.current, np.arange(society.interests.count)
+    accounts = np.flatnonzero(catalogue.category)
+    holders = matrix(catalogue.holders, classes, len(catalogue.category))[:, accounts]
+    mapping, category = matrix(catalogue.mapping, classes, len(catalogue.parent)), catalogue.category[accounts]
+    hot, overall, length = (values[accounts] for values in (catalogue.hot, catalogue.hot_overall, catalogue.length))
+
+    def rank(everyone: Array) -> None:
+        fake = society.classes(everyone) == FAKE
+        for is_fake in (True, False):
+            for users in pieces(everyone[fake == is_fake], 32):
+                interests = matrix(society.interests.rows.view, users, len(classes))
+                fond = np.tanh(50 * (interests @ mapping).toarray())[:, category]
+                if is_fake:
+                    grades = (1 + fond) * overall
+                else:
+                    own = np.asarray(interests.power(2).sum(axis=1))
+                    distance = np.sqrt(np.abs(own + length - 2 * (interests @ holders).toarray()))
+                    grades = fond * (0.33 * hot + 1.34 / (1 + np.exp(distance)))
+                np.argpartition(-grades, 3, axis=1)
+
+    return rank
+
+
+def microseconds(rank: Callable[[Array], object], users: Array) -> float:
+    """CPU time for each user, in the best of five runs."""
+    times = []
+    for _ in range(5):
+        began = time.process_time()
+        rank(users)
+        times.append(time.process_time() - began)
+    return 1e6 * min(times) / len(users)
+
+
+def main() -> None:
+    engine = Engine({"accounts.enabled": True, "threads": 1})
+    engine.apply(tagtide("import", "kdd2012", Path(os.environ["TEST_DATA"], "kdd2012"), settings=[]).splitlines())
+    feed = engine.account_feed
+    users = np.flatnonzero(feed.society.ties.accepted.size | feed.society.ties.refused.size).astype(ID)
+    fake = feed.society.classes(users) == FAKE
+    for name, chosen in (("users who answered", users), ("the fake", users[fake]), ("the others", users[~fake])):
+        ours, theirs = microseconds(feed.lists, chosen), microseconds(peer(engine), chosen)
+        print(f"{name:20} {len(chosen):6,}: {ours:5.1f} µs a list, NumPy {theirs:5.1f} µs, ratio {ours / theirs:.2f}")
+
+
+if __name__ == "__main__":
+    main()
