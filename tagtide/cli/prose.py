@@ -51,7 +51,7 @@ def account_lines(explanation: AccountExplanation) -> Iterator[str]:
     if explanation.absent:
         yield f"{user} is hidden or deleted, and gets no list."
         return
-    counts = f"{explanation.posts:,} posts, {explanation.interactions:,} interactions"
+    counts = f"posts {explanation.posts:,}, interactions {explanation.interactions:,}"
     yield f"{user} is classed as {explanation.user_class}: {counts}" if explanation.known else f"No event names {user}."
     if not explanation.reasons:
         yield "There is nobody to suggest."

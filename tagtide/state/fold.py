@@ -61,7 +61,8 @@ class FactTable:
         if len(pages.users):
             users, ends = grouped(pages.users, pages.numbers * PAGE + pages.rows.size)
             self.rows.reserve(users, np.maximum.reduceat(ends.data, ends.start))
-            if pages.rows.data["kind"].max(initial=0) >= Kind.POSTS:
+            kinds = pages.rows.data["kind"]
+            if ((kinds == Kind.POSTS.value) | (kinds == Kind.KEYWORD.value)).any():
                 # Posts are the commonest events, and most readers need not look at their users again.
                 telling = np.empty(len(pages.users), bool)
                 _mark_telling(self.rows.view, pages, telling)

@@ -19,7 +19,12 @@ from tagtide.resources.knowledge.storage import open_concept_graph, save_concept
 from tagtide.settings import Settings
 
 _HERE = Path(__file__).parent
-SETTINGS = {"tags.k": 5, "accounts.enabled": True, "dedupe.synonyms": str(_HERE / "synonyms.tsv")}
+SETTINGS = {
+    "tags.k": 5,
+    "accounts.enabled": True,
+    "accounts.min_interaction": 0,
+    "dedupe.synonyms": str(_HERE / "synonyms.tsv"),
+}
 HERO = "newcomer"
 _COMPARED = [("football", "soccer"), ("football", "rugby"), ("football", "jazz")]
 _STEPS = [
@@ -94,7 +99,9 @@ def _tour(settings: Settings) -> None:
         console.print(f"\n{story}", style="bold")
         console.print(f"   {event}", style="cyan", soft_wrap=True)
         engine.apply(event)
-        console.print(*(f"   {line}" for line in account_lines(engine.account_feed.explain(HERO))), sep="\n")
+        console.print(
+            *(f"   {line}" for line in account_lines(engine.account_feed.explain(HERO))), sep="\n", soft_wrap=True
+        )
 
 
 def _cosines(graph: ConceptGraph, settings: Settings) -> Iterator[str]:

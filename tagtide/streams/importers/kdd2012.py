@@ -88,7 +88,7 @@ def import_file(name: str, path: str, listener: Listener) -> Iterator[list[Impor
     with opened(path) as (raw, content):
         while lines := content.readlines(_AT_ONCE):
             events, numbers = list[Imported](), list[int]()
-            for line in lines:
+            for line in b"".join(lines).splitlines():
                 number += 1
                 try:
                     events += list(_row(line, read, width))
