@@ -12,6 +12,8 @@ import sys
 import time
 from pathlib import Path
 
+from confluent_kafka.admin import AdminClient, NewTopic
+
 from benchmarks.stage import SEED, as_lists, assert_same_lists, deployed, eventually, measure, tagtide
 
 
@@ -25,11 +27,15 @@ def main(users=15_000):
         deployment.run("send", log)
         print(f"send: {len(lines) / (time.perf_counter() - began):,.0f} events/s, {len(lines):,} events")
 
+        admin = AdminClient({"bootstrap.servers": deployment.broker.address})
+        changelog = NewTopic(f"{deployment.prefix}-faust-rows-changelog", 8, 1, config={"cleanup.policy": "compact"})
+        admin.create_topics([changelog])[changelog.topic].result(30)
+
         def peer(kind, events, python=sys.executable):
             place = deployment.broker.address, deployment.prefix, deployment.folder / kind
             return float(measure([python, Path(__file__).with_name("ingest_peers.py"), kind, *place, events])[2])
 
-        rates = {"bare": peer("bare", len(lines)), "faust": peer("faust", 60_000)}
+        rates = {"bare": peer("bare", len(lines)), "faust": peer("faust", 40_000)}
         rates["quix"] = peer("quix", len(lines), os.environ.get("QUIX_PYTHON", sys.executable))
         worker = deployment.start().ready()
         began, before = time.perf_counter(), worker.metric("tagtide_events_total")

@@ -6,6 +6,7 @@ the first event to the last.
 
 import asyncio
 import os
+import signal
 import sys
 import time
 
@@ -14,11 +15,15 @@ import msgspec
 kind, broker, prefix, folder, events = sys.argv[1:]
 TOPICS = [f"{prefix}.{name}" for name in ("follows", "interactions", "tags")]
 seen, began = 0, 0.0
+signal.alarm(60)  # A peer that gets no event ends.
 
 
 def count():
     global seen, began
-    seen, began = seen + 1, began or time.perf_counter()
+    seen += 1
+    if seen == 1:
+        began = time.perf_counter()
+        signal.alarm(0)
     if seen == int(events):
         print(seen / (time.perf_counter() - began), flush=True)
         os._exit(0)
@@ -32,7 +37,14 @@ def textbook_faust():
     import faust
 
     options = {"broker": f"kafka://{broker}", "store": "rocksdb://", "datadir": folder, "topic_partitions": 8}
-    app = faust.App(f"{prefix}-faust", web_enabled=False, table_standby_replicas=0, **options)
+    app = faust.App(
+        f"{prefix}-faust",
+        web_enabled=False,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        table_standby_replicas=0,
+        **options,
+    )
     table = app.Table("rows", default=int)
 
     @app.agent(app.topic(*TOPICS, key_type=bytes, value_type=bytes))

@@ -1,6 +1,7 @@
 """What the benchmarks stand on: scratch folders, generated logs, a broker, and the tests' deployment and oracle."""
 
 import os
+import select
 import subprocess
 import sys
 import tempfile
@@ -77,20 +78,20 @@ def wait_until_ready(worker):
     return worker
 
 
-def measure(arguments, **options):
+def measure(arguments):
     """Run a command. Returns its seconds, its peak memory in MiB with its children's, and its output."""
     with tempfile.TemporaryFile() as out:
         began, peak = time.perf_counter(), 0
-        process = psutil.Popen(list(map(str, arguments)), stdout=out, env=ENVIRONMENT, **options)
-        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-            time.sleep(0.005 if time.perf_counter() - began < 10 else 0.2)
-            if time.perf_counter() - began > 10:
-                peak = max(peak, _memory_of_all(process))
+        process = psutil.Popen(list(map(str, arguments)), stdout=out, env=ENVIRONMENT)
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], 0.25)[0]:
+            peak = max(peak, _memory_of_all(process))
         seconds = time.perf_counter() - began
-        if ended[1]:
-            raise subprocess.CalledProcessError(ended[1], arguments)
+        os.close(ended)
+        if process.wait():
+            raise subprocess.CalledProcessError(process.returncode, arguments)
         out.seek(0)
-        return seconds, max(peak / MIB, ended[2].ru_maxrss / 1024), out.read(2**20)
+        return seconds, peak / MIB, out.read(2**20)
 
 
 def _memory_of_all(process):

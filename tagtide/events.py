@@ -5,7 +5,7 @@ Decoding leaves an event in one form: ids and tags are strings, and `ts` is epoc
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar, NamedTuple, get_args
 
@@ -18,6 +18,7 @@ MAX_ID_LENGTH = 256
 MAX_TAG_LENGTH = 200
 MAX_TAGS = 500
 MAX_COUNT = 10**9
+_EPOCH = datetime(1970, 1, 1)
 INPUT_TOPICS = ("follows", "interactions", "tags")
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
@@ -46,10 +47,19 @@ def epoch_seconds(ts: float | str) -> float:
             moment = datetime.fromisoformat(ts.strip().upper())
         except ValueError:
             raise ValueError(f"`ts` {ts[:40]!r} is neither an epoch time nor ISO 8601") from None
-        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        seconds = seconds_of(moment)
     else:
         number = float(ts) if isinstance(ts, str) else min(max(ts, -1), 1e30)
         seconds = number / 1e6 if number > 1e14 else number / 1e3 if number > 1e11 else number
+    return checked_seconds(seconds, ts)
+
+
+def seconds_of(moment: datetime) -> float:
+    """In UTC, if it names no zone."""
+    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
+
+
+def checked_seconds(seconds: float, ts: float | str) -> float:
     if seconds < 0:
         raise ValueError(f"`ts` {ts!s:.40} is before 1970")
     if seconds > time.time() + DAY:

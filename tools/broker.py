@@ -96,7 +96,12 @@ class Broker:
 
     @staticmethod
     def _java(*arguments: str) -> list[str]:
-        options = ["-Xmx1g", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        options = [
+            "-Xmx1g",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+        ]
         return ["java", *options, "-cp", f"{jars()}/*", *arguments]
 
     @property

@@ -58,12 +58,14 @@ class Scheduler:
         self._users = users
         self._level, self._influence = grown(self._level, users), grown(self._influence, users)
         self._refreshed_in, self._sums = grown(self._refreshed_in, users), grown(self._sums, users)
+        if not (len(movement.acted) or len(movement.rewired) or len(movement.retagged)):
+            return
         self._queue(movement.acted, ACTED)
         self._queue(movement.shielded, SHIELDED)
         self._queue(movement.rewired, STRONG)
         # A change of tags travels one hop further than a change of follows.
         for sources, hops in ((movement.retagged, radius), (movement.rewired, radius - 1)):
-            private = np.isin(sources, movement.shielded)
+            private = np.isin(sources, movement.shielded) if len(movement.shielded) else np.zeros(len(sources), bool)
             self._spread(network, sources[private], hops, private=True)
             self._spread(network, sources[~private], hops, private=False)
 

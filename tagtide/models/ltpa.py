@@ -56,7 +56,7 @@ class Ltpa:
             scratch, sieve = self._scratch[thread], self._sieves[thread]
             _rank(scene, cache, users[piece], self._parameters, scratch, sieve, lists[piece])
 
-        self._threads.run(rank_piece, len(users))
+        self._threads.run(rank_piece, len(users), smallest=256)
         return lists
 
 

@@ -23,6 +23,9 @@ class Pages(NamedTuple):
     rows: Ragged
 
 
+_NO_PAGES = Pages(np.zeros(0, ID), np.zeros(0, ID), blank(np.zeros(0, ID), FACT))
+
+
 class _Desk(NamedTuple):
     """Scratch space for one user's facts."""
 
@@ -43,6 +46,8 @@ class FactTable:
 
         Keys with the same `identity` name the same thing; an empty array stands for the keys themselves.
         """
+        if not len(new.users):
+            return _NO_PAGES
         users, incoming = grouped(new.users, new.rows)
         most = self.rows.size[users] + incoming.size
         largest = int(most.max(initial=0))

@@ -65,6 +65,8 @@ def grouped(owners: Array, values: Array) -> tuple[Array, Ragged]:
 
 
 def distinct(*ids: Array) -> Array:
+    if not any(map(len, ids)):
+        return np.zeros(0, ID)
     ordered = np.sort(np.concatenate(ids, dtype=ID))
     return ordered[np.concatenate([ordered[:1] >= 0, ordered[1:] != ordered[:-1]])]
 

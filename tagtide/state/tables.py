@@ -56,7 +56,9 @@ class Tables:
         edges, profiles = facts_of(batch, duplicates, self.users, self.vocabulary, self.active)
         self.grow()
         edges = _without(edges, (edges.users == NOBODY) | self.deleted[edges.users] | self.deleted[edges.rows["key"]])
-        return Statements(edges, _without(profiles, (profiles.users == NOBODY) | self.deleted[profiles.users]))
+        # A deletion always counts: a worker may have seen it in a transaction that was then aborted.
+        erased = self.deleted[profiles.users] & (profiles.rows["kind"] != Kind.DELETED.value)
+        return Statements(edges, _without(profiles, (profiles.users == NOBODY) | erased))
 
     def fold(self, statements: Sequence[Statements]) -> Changes:
         """What the statements would change. Nothing changes until `write`, so a worker can commit first."""

@@ -14,6 +14,7 @@ from tagtide.errors import TagtideError, UsageError
 from tagtide.settings.service import KafkaSettings
 
 REQUEST_TIMEOUT = 30.0
+FETCH_WAIT = 0.1  # A partition that is resumed waits for the fetch in flight, so that must not be long.
 MAX_RECORD_BYTES = 4 * 2**20  # In tagtide's own topics. A rejected event can grow sixfold as JSON text.
 _CONNECT_TIMEOUT = 15.0
 TROUBLE = (KafkaError, TimeoutError, ConnectionError)  # What a broker that is away or unwilling causes.
@@ -44,8 +45,7 @@ def consumer_options(settings: KafkaSettings) -> dict[str, Any]:
         "enable_auto_commit": False,
         "auto_offset_reset": "earliest",
         "isolation_level": "read_committed",
-        # A partition that is resumed waits for the fetch in flight, so that must not be long.
-        "fetch_max_wait_ms": 100,
+        "fetch_max_wait_ms": int(FETCH_WAIT * 1000),
     }
 
 

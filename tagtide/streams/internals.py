@@ -7,11 +7,19 @@ from aiokafka.consumer import fetcher
 from aiokafka.producer import sender
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
+from tagtide.streams.connection import FETCH_WAIT
+
 
 def position(consumer: AIOKafkaConsumer, partition: TopicPartition) -> int | None:
     """The public `position` would wait for one, and let a rebalance in meanwhile."""
     state = consumer._subscription.subscription.assignment.state_value(partition)
     return state.position if state.has_valid_position else None
+
+
+def linger(consumer: AIOKafkaConsumer, seconds: float | None) -> None:
+    """Have the broker hold later fetches this long unless they are large; with None, answer at the first record."""
+    consumer._fetcher._fetch_min_bytes = 1 if seconds is None else 2**18
+    consumer._fetcher._fetch_max_wait_ms = int(1000 * (seconds or FETCH_WAIT))
 
 
 def touch(producer: AIOKafkaProducer, partition: TopicPartition) -> None:

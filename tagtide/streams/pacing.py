@@ -6,8 +6,10 @@ from contextlib import suppress
 
 from tagtide.engine import Engine
 from tagtide.engine.rendering import Rendered
+from tagtide.engine.scheduler import ACTED
 
-_SLICE = 0.004  # Seconds for which a refresh may hold the engine's thread.
+# Seconds for which a refresh may hold the engine's thread: while events flow, and in a lull.
+_SHORT_SLICE, _LONG_SLICE = 0.003, 0.04
 _FEWEST, _MOST = 128, 16_384  # Users in a slice.
 _SWEEP_RESERVE = 60.0  # Seconds of sweeping that a quiet service saves up.
 
@@ -18,6 +20,7 @@ class Pace:
         self._engine = engine
         self._limit = _FEWEST
         self._busy = False
+        self._stirred_at = 0.0
         self._reserve, self._reckoned_at = _SWEEP_RESERVE, time.monotonic()
 
     def refresh(self, may_sweep: bool = True) -> Rendered:
@@ -27,13 +30,16 @@ class Pace:
         self._reserve, self._reckoned_at = min(_SWEEP_RESERVE, self._reserve + earned), began
         may_sweep = scheduler.urgent or (may_sweep and self._reserve > 0)
         engine.settle(wait=False)
+        if scheduler.waiting_at(ACTED):
+            self._stirred_at = began
         settled, sweeping = time.monotonic(), may_sweep and (scheduler.sweeping or scheduler.drifted)
         rendered = engine.refresh(self._limit, may_sweep)
         self.spent, ranking = time.monotonic() - began, time.monotonic() - settled
         self._reserve -= self.spent * sweeping
         self._busy = scheduler.backlog > 0 or (may_sweep and (scheduler.sweeping or scheduler.drifted))
+        length = _SHORT_SLICE if began - self._stirred_at < 1 else _LONG_SLICE
         if self._busy:
-            self._limit = min(_MOST, max(_FEWEST, int(self._limit * min(1.5, max(0.7, _SLICE / ranking)))))
+            self._limit = min(_MOST, max(_FEWEST, int(self._limit * min(1.5, max(0.2, length / ranking)))))
         return rendered
 
     async def rest(self, moved: asyncio.Event) -> None:

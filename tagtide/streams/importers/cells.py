@@ -12,7 +12,7 @@ from typing import Literal
 import msgspec
 from dateutil import parser
 
-from tagtide.events import MAX_COUNT, MAX_ID_LENGTH, MAX_TAG_LENGTH, epoch_seconds
+from tagtide.events import MAX_COUNT, MAX_ID_LENGTH, MAX_TAG_LENGTH, checked_seconds, epoch_seconds, seconds_of
 
 DateOrder = Literal["dmy", "mdy"] | None
 MISSING = frozenset({"", "\\N", "NULL", "null", "NA", "N/A", "NaN", "nan", "NaT", "None", "-"})
@@ -67,7 +67,6 @@ def flag(cell: str, column: str) -> bool:
     return value
 
 
-@lru_cache(maxsize=4096)
 def moment(cell: str, order: DateOrder = None) -> float:
     """Epoch seconds. A time that names no zone is in UTC.
 
@@ -75,7 +74,7 @@ def moment(cell: str, order: DateOrder = None) -> float:
     {1706659200.0}
     """
     text = cell.strip()
-    if _NUMBER.fullmatch(text) and len(text) != 8:
+    if text[4:5] != "-" and _NUMBER.fullmatch(text) and len(text) != 8:
         number = float(text.replace(",", "."))
         if 0 < number < 1e8:
             raise ValueError(f"the time {text} is too small for an epoch time; export the column as dates")
@@ -84,9 +83,10 @@ def moment(cell: str, order: DateOrder = None) -> float:
         parsed = datetime.fromisoformat(text)
     except ValueError:
         parsed = _written_date(text, order)
-    return epoch_seconds(parsed.isoformat())
+    return checked_seconds(seconds_of(parsed), text)
 
 
+@lru_cache(maxsize=4096)
 def _written_date(text: str, order: DateOrder) -> datetime:
     plain = re.sub("[年月]", "-", text).replace("日", " ")
     # dateutil reads "GMT+2" the POSIX way, as two hours behind.

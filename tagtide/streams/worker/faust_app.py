@@ -23,8 +23,10 @@ from tagtide.settings import Settings
 from tagtide.state.store import Store
 from tagtide.streams import topics
 from tagtide.streams.connection import TROUBLE, consumer_options
+from tagtide.streams.internals import linger
 from tagtide.streams.reading import Bundle, fetch
 
+_LINGER = 0.025  # Seconds. A transaction costs about 3 ms of CPU, for each partition that has an event.
 _FAUST_LOG = logging.getLogger("faust")
 
 
@@ -46,6 +48,9 @@ class Member(Protocol):
         """Where to fetch from. It waits while the owners have enough to do."""
 
     def accept(self, bundle: Bundle) -> None: ...
+
+    def on_fetched(self) -> None:
+        """The agents have handed over all of one fetch."""
 
     def committed(self) -> dict[TopicPartition, int]: ...
 
@@ -73,7 +78,8 @@ def build_app(member: Member) -> faust.App:
     async def take(stream: Any) -> None:
         async for event in stream.events():
             try:
-                member.accept(event.message.headers["bundle"])
+                for bundle in event.message.headers["bundles"]:
+                    member.accept(bundle)
                 event.message.headers["taken"].set()
             except Exception as error:  # Faust would acknowledge the event and go on.
                 member.on_failure(error)
@@ -154,7 +160,11 @@ class _Consumer(driver.Consumer):
         while not self.should_stop and not fetcher.should_stop:
             try:
                 bundles = await self._thread.call_thread(fetch, consumer, await member.wanted())
-                await asyncio.gather(*map(self._deliver, bundles))
+                # Under traffic the broker gathers events for a moment, so that they share a transaction.
+                linger(consumer, _LINGER if any(bundle.records for bundle in bundles) else None)
+                for topic in {bundle.partition.topic for bundle in bundles}:
+                    await self._deliver([bundle for bundle in bundles if bundle.partition.topic == topic])
+                member.on_fetched()
             except OffsetOutOfRangeError as error:
                 member.on_out_of_range(error.args[0])
             except NoOffsetForPartitionError:
@@ -164,11 +174,11 @@ class _Consumer(driver.Consumer):
                     member.on_failure(error)
                 await asyncio.sleep(0.5)
 
-    async def _deliver(self, bundle: Bundle) -> None:
-        """A bundle that Faust drops in a rebalance is never accepted, so it is fetched again."""
-        taken, tp = asyncio.Event(), TP(*bundle.partition)
-        carried: Any = {"bundle": bundle, "taken": taken}
-        message = ConsumerMessage(*tp, bundle.end - 1, 0.0, 0, carried, None, None, None, 0, 0, tp)
+    async def _deliver(self, bundles: list[Bundle]) -> None:
+        """Bundles that Faust drops in a rebalance are never accepted, so they are fetched again."""
+        taken, tp = asyncio.Event(), TP(*bundles[0].partition)
+        carried: Any = {"bundles": bundles, "taken": taken}
+        message = ConsumerMessage(*tp, bundles[0].end - 1, 0.0, 0, carried, None, None, None, 0, 0, tp)
         message.generation_id = self.app.consumer_generation_id
         with suppress(TimeoutError, KeyError):
             async with asyncio.timeout(1):

@@ -12,14 +12,13 @@ from aiokafka import ConsumerRecord
 from tagtide import events as ev
 from tagtide.columns import columns_of
 from tagtide.settings import Settings
-from tagtide.state import records
 from tagtide.state.duplicates import find_duplicates
 from tagtide.state.records import Records
-from tagtide.state.store import Store
 from tagtide.state.tables import Tables
 from tagtide.streams import topics
 from tagtide.streams.worker.changelogs import pack_ids
 from tagtide.streams.worker.placement import Placement
+from tagtide.streams.worker.replica import Replica
 
 Record = tuple[bytes | None, bytes]
 
@@ -33,12 +32,12 @@ class Taken(NamedTuple):
 
 
 class Intake:
-    """Runs on the engine's thread, and changes no state."""
+    """Runs on the engine's thread."""
 
-    def __init__(self, settings: Settings, tables: Tables, store: Store, placement: Placement) -> None:
+    def __init__(self, settings: Settings, tables: Tables, replica: Replica, placement: Placement) -> None:
         self._window = settings.events.duplicate_window
         self._forwarded = topics.Topics(settings.kafka).sources[topics.FORWARDED]
-        self._tables, self._store, self._placement = tables, store, placement
+        self._tables, self._replica, self._placement = tables, replica, placement
 
     def take(self, partition: int, fetched: Sequence[ConsumerRecord]) -> Taken:
         events, reasons = ev.decode_all([record.value or b"" for record in fetched])
@@ -60,10 +59,12 @@ class Intake:
         for position in elsewhere:
             batch.digests.pop(position, None)
 
-        duplicates, ids = find_duplicates(batch, self._store.recall, self._window)
+        duplicates, ids = find_duplicates(batch, self._replica.store.recall, self._window)
         changes = self._tables.fold([self._tables.read(batch, elsewhere + duplicates)])
-        stored = records.encode(changes, self._tables) | {topics.IDS: pack_ids(ids)}
-        return Taken(stored, forwards, rejects, len(events) - len(elsewhere), float(batch.times[~early].max(initial=0)))
+        stored = self._replica.try_out(partition, changes) | {topics.IDS: pack_ids(ids)}
+        clock = float(batch.times[~early].max(initial=0))
+        self._tables.clock = max(self._tables.clock, clock)
+        return Taken(stored, forwards, rejects, len(events) - len(elsewhere), clock)
 
     def _time_of(self, record: ConsumerRecord) -> float:
         return float(record.key) if record.topic == self._forwarded else max(0, record.timestamp or 0) / 1000

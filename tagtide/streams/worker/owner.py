@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 from typing import TypeVar
 
 import msgspec
@@ -34,6 +35,8 @@ from tagtide.streams.writing import Parcel, produce
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")
+_LINGER = 0.2  # Seconds for which other users' lists wait for an event to share a transaction with.
+_BULK = 2000  # Events or lists that fill a transaction.
 
 
 @dataclass
@@ -70,7 +73,7 @@ class Owner:
         self._scrubber = Scrubber(partition, shared.settings, shared.engine.tables, shared.placement)
         self._checkpoint = checkpoint_from(None)
         self._published: View | None = None
-        self._reported_at = self._touched_at = -float("inf")
+        self._reported_at = self._touched_at = self._committed_at = -inf
         self._committing = False
 
     @property
@@ -90,6 +93,9 @@ class Owner:
         if self.serving and bundle.start == self.wanted[bundle.partition]:
             self.wanted[bundle.partition], self._behind[bundle.partition] = bundle.end, bundle.behind
             self.inbox.append(bundle)
+
+    def wake(self) -> None:
+        if self.inbox:
             self._awake.set()
 
     def committed(self) -> dict[TopicPartition, int]:
@@ -133,27 +139,28 @@ class Owner:
                     self.serving = False
         finally:
             shared.replica.owned -= {self.partition}
+            shared.thread.run(shared.replica.roll_back, self.partition)
             shared.thread.run(shared.refresher.release, self.partition)
 
     async def _commit(self, producer: AIOKafkaProducer) -> None:
-        """One transaction. Memory and RocksDB change only after it, so a failure at any point loses nothing."""
+        """One transaction. RocksDB changes only after it, and memory is put back if it fails."""
         shared, outbox = self._shared, self._outbox
         self._committing = True
-        # 1. Note how far the lists have got before taking them, so that no report promises more than is committed.
-        view, refreshed, lists = outbox.view, _drain(outbox.refreshed), _drain(outbox.lists)
-        # 2. Work out the changes. A scrub and a batch could rewrite the same page, so they take turns.
+        # 1. Apply a scrub or a batch in memory. They could rewrite the same page, so they take turns.
         checkpoint, bundles, taken = self._checkpoint, [], Taken({}, {}, [], 0, 0.0)
         if self._scrubber.due and (self.commits % 2 or not self.inbox):
-            changes, erased_through = await shared.thread.run(self._scrubber.step)
+            pages, erased_through = await shared.thread.run(self._scrubber.step)
+            changes = await shared.thread.run(shared.replica.try_out, self.partition, pages)
             checkpoint = replace(checkpoint, erased_through=max(checkpoint.erased_through, erased_through))
             checkpoint = replace(checkpoint, clock=max(checkpoint.clock, shared.engine.tables.clock))
         else:
             if bundles := _drain(self.inbox):
-                fetched = [record for bundle in bundles for record in bundle.records]
-                taken = await shared.thread.run(shared.intake.take, self.partition, fetched)
+                taken = await self._take(bundles)
             offsets = checkpoint.offsets | {self._source_of[bundle.partition.topic]: bundle.end for bundle in bundles}
             checkpoint = replace(checkpoint, offsets=offsets, clock=max(checkpoint.clock, taken.clock))
             changes = taken.changes
+        # 2. Note how far the lists have got before taking them, so that no report promises more than is committed.
+        view, lists = outbox.view, _drain(outbox.lists)
         if outbox.tags:
             changes |= await shared.thread.run(shared.refresher.tag_tables.reconcile, outbox.tags)
         if checkpoint != self._checkpoint:
@@ -167,14 +174,21 @@ class Owner:
             self._touch_compacted(producer)
             ends = await produce(producer, parcels)
             await producer.commit_transaction()
-        # 4. Let the graph and RocksDB follow.
+        # 4. Let RocksDB follow.
         self._checkpoint = checkpoint
         if any(changes.values()):
-            await shared.thread.run(shared.replica.apply, changes, ends)
-            outbox.unrefreshed.extend(bundle.records[0].timestamp / 1000 for bundle in bundles if bundle.records)
+            await shared.thread.run(shared.replica.confirm, self.partition, changes, ends)
             shared.replica.moved.set()
-        self._count(taken, len(lists), refreshed)
-        self._committing = False
+        self._count(taken, len(lists), bundles)
+        self._committing, self._committed_at = False, time.monotonic()
+
+    async def _take(self, bundles: list[Bundle]) -> Taken:
+        """Fold the events in, and refresh the lists of those who acted."""
+        shared, fetched = self._shared, [record for bundle in bundles for record in bundle.records]
+        taking = shared.thread.run(shared.intake.take, self.partition, fetched)
+        if 0 < len(fetched) < _BULK and self.lag < _BULK:
+            await shared.refresher.refresh_now()
+        return await taking
 
     def _parcels(self, changes: dict[str, Records], taken: Taken, lists: list[Listed]) -> dict[TopicPartition, Parcel]:
         names, settings = self._topics, self._settings
@@ -208,22 +222,25 @@ class Owner:
             for topic in self._topics.compacted:
                 touch(producer, TopicPartition(topic, self.partition))
 
-    def _count(self, taken: Taken, lists: int, refreshed: list[float]) -> None:
+    def _count(self, taken: Taken, lists: int, bundles: list[Bundle]) -> None:
         metrics = self._shared.metrics
         self.commits += 1
         metrics.events.inc(taken.events)
         metrics.rejects.inc(len(taken.rejects))
         metrics.forwards.inc(sum(map(len, taken.forwards.values())))
         metrics.lists.inc(lists)
-        for sent_at in refreshed:
-            metrics.latency.observe(max(0.0, time.time() - sent_at))
+        if sent := [bundle.records[0].timestamp / 1000 for bundle in bundles if bundle.records]:
+            metrics.latency.observe(max(0.0, time.time() - min(sent)))
 
     async def _wait_for_work(self) -> None:
         outbox = self._outbox
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._reported_at + REPORT_INTERVAL - time.monotonic()):
-                while not (self.inbox or outbox.lists or outbox.tags or outbox.refreshed or self._scrubber.due):
-                    self._awake.clear()
+        while self.serving and not (self.inbox or outbox.tags or len(outbox.lists) >= _BULK or self._scrubber.due):
+            due = min(self._reported_at + REPORT_INTERVAL, self._committed_at + _LINGER if outbox.lists else inf)
+            if due <= time.monotonic():
+                return
+            self._awake.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(due - time.monotonic()):
                     await self._awake.wait()
 
     def _transactional_id(self) -> str:

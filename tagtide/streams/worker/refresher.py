@@ -10,7 +10,6 @@ import numpy as np
 
 from tagtide.engine import Engine
 from tagtide.engine.rendering import Rendered
-from tagtide.engine.scheduler import ACTED
 from tagtide.output import AccountList, TagList
 from tagtide.state.records import Records
 from tagtide.streams.engine_thread import EngineThread
@@ -35,8 +34,6 @@ class Outbox:
     lists: deque[Listed] = field(default_factory=deque)
     tags: deque[str] = field(default_factory=deque)  # Whose rows in the tag tables may be out of date.
     view: View | None = None  # With all of the above committed, the partition reflects this.
-    unrefreshed: deque[float] = field(default_factory=deque)  # The times of batches, for the latency metric.
-    refreshed: deque[float] = field(default_factory=deque)
 
 
 class Refresher:
@@ -49,6 +46,7 @@ class Refresher:
         self._owned = np.zeros(engine.settings.kafka.partitions, bool)
         self._sweep: tuple[View, list[Outbox]] | None = None
         self._pace = Pace(engine)
+        self._shared_step: asyncio.Task[None] | None = None
         engine.owns = lambda users: np.asarray(self._owned[placement.of(users)])
 
     def warm_up(self) -> None:
@@ -104,6 +102,16 @@ class Refresher:
                 await asyncio.sleep(min(1.0, 9 * self._pace.spent))
             await self._pace.rest(self._replica.moved)
 
+    async def refresh_now(self) -> None:
+        """One slice after all that is queued on the engine's thread. Owners that ask at the same moment share it."""
+
+        async def step() -> None:
+            self._shared_step = None
+            await self._thread.run(self._step, False)
+
+        self._shared_step = self._shared_step or asyncio.create_task(step())
+        await asyncio.shield(self._shared_step)
+
     def _step(self, may_sweep: bool) -> None:
         engine, scheduler = self._engine, self._engine.scheduler
         view, sweeps = self._replica.view(), scheduler.sweeps
@@ -121,9 +129,6 @@ class Refresher:
             for outbox in self._sweep[1]:
                 outbox.view = self._sweep[0]
             self._sweep = None
-        for outbox in self._outboxes.values():
-            while outbox.unrefreshed and not scheduler.waiting_at(ACTED):
-                outbox.refreshed.append(outbox.unrefreshed.popleft())
 
     def _collect_tags(self) -> None:
         for partition, tags in self.tag_tables.changed().items():

@@ -1,4 +1,4 @@
-"""This worker's copy of all tables, in RocksDB and in memory. It holds committed records only.
+"""This worker's copy of all tables, in RocksDB and in memory. RocksDB holds committed records only.
 
 Records of its own partitions come straight from their transactions, and the others from the changelog topics.
 """
@@ -12,9 +12,10 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from tagtide.errors import TagtideError, UsageError
 from tagtide.settings import Settings
+from tagtide.state import records
 from tagtide.state.records import Records
 from tagtide.state.store import Store, id_records
-from tagtide.state.tables import Tables, check_half_life
+from tagtide.state.tables import Changes, Tables, check_half_life
 from tagtide.streams import topics
 from tagtide.streams.engine_thread import EngineThread
 from tagtide.streams.reading import Bundle, fetch
@@ -39,6 +40,7 @@ class Replica:
         self._offsets = {TopicPartition(topic, number): 0 for topic in self._table_of for number in numbers}
         self._in_view = [p for p in self._offsets if self._table_of[p.topic] in (topics.EDGES, topics.PROFILES)]
         self._synced_at = time.time()
+        self._uncommitted: dict[int, dict[str, Records]] = {}
 
     @property
     def partitions(self) -> list[TopicPartition]:
@@ -73,15 +75,21 @@ class Replica:
     def view(self) -> View:
         return View(tuple(self._offsets[partition] for partition in self._in_view), self._tables.today)
 
-    def apply(self, changes: Mapping[str, Records], offsets: Mapping[TopicPartition, int]) -> None:
-        """Take committed records, and the changelog offsets after them."""
-        for table, changed in changes.items():
-            remember(table, changed, self._tables)
-        offsets = {partition: offset for partition, offset in offsets.items() if partition in self._offsets}
-        ids = [unpack_ids(value) for value in changes.get(topics.IDS, {}).values() if value]
-        stored = {**changes, topics.IDS: id_records({digest: ts for taken in ids for digest, ts in taken.items()})}
-        self.store.write(stored, {_offset_note(partition): offset for partition, offset in offsets.items()})
-        self._offsets.update(offsets)
+    def try_out(self, number: int, changes: Changes) -> dict[str, Records]:
+        """Change memory ahead of a partition's commit, so that the lists that follow can share its transaction."""
+        self._uncommitted[number] = encoded = records.encode(changes, self._tables)
+        self._tables.write(changes)
+        return dict(encoded)
+
+    def confirm(self, number: int, changes: Mapping[str, Records], offsets: Mapping[TopicPartition, int]) -> None:
+        """The partition has committed these records, and its changelogs end at these offsets."""
+        self._save(changes, {partition: offset for partition, offset in offsets.items() if partition in self._offsets})
+        self._uncommitted.pop(number, None)
+
+    def roll_back(self, number: int) -> None:
+        """Put back what RocksDB holds. If the transaction did commit after all, the tail brings it."""
+        for table, changed in self._uncommitted.pop(number, {}).items():
+            remember(table, {key: self.store.get(table, key) for key in changed}, self._tables)
 
     async def follow(self, consumer: AIOKafkaConsumer) -> None:
         """Tail the partitions that others own, for ever."""
@@ -105,7 +113,7 @@ class Replica:
     def _apply_tail(self, bundles: list[Bundle]) -> None:
         changes: dict[str, Records] = {}
         offsets = {}
-        for partition, start, end, records, _ in bundles:
+        for partition, start, end, fetched, _ in bundles:
             if start != self._offsets[partition] or partition.partition in self.owned:
                 continue
             if end < start:
@@ -114,9 +122,17 @@ class Replica:
                 )
             table, offsets[partition] = self._table_of[partition.topic], end
             # Records of ids add up, whatever their keys.
-            keyed = {b"%d %d" % (r.partition, r.offset) if table == topics.IDS else r.key: r.value for r in records}
+            keyed = {b"%d %d" % (r.partition, r.offset) if table == topics.IDS else r.key: r.value for r in fetched}
             changes.setdefault(table, {}).update(keyed)
-        self.apply(changes, offsets)
+        for table, changed in changes.items():
+            remember(table, changed, self._tables)
+        self._save(changes, offsets)
+
+    def _save(self, changes: Mapping[str, Records], offsets: Mapping[TopicPartition, int]) -> None:
+        ids = [unpack_ids(value) for value in changes.get(topics.IDS, {}).values() if value]
+        stored = {**changes, topics.IDS: id_records({digest: ts for taken in ids for digest, ts in taken.items()})}
+        self.store.write(stored, {_offset_note(partition): offset for partition, offset in offsets.items()})
+        self._offsets.update(offsets)
 
     def _has_missed_removals(self) -> bool:
         return time.time() - self._synced_at > topics.tombstone_lifetime(self._settings)

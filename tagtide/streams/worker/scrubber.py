@@ -5,10 +5,8 @@ from collections import deque
 
 from tagtide.compiled import Array
 from tagtide.settings import Settings
-from tagtide.state import records
 from tagtide.state.ragged import pieces
-from tagtide.state.records import Records
-from tagtide.state.tables import Tables
+from tagtide.state.tables import Changes, Tables
 from tagtide.streams.worker.placement import Placement
 
 _USERS_AT_ONCE = 10_000
@@ -32,7 +30,7 @@ class Scrubber:
     def due(self) -> bool:
         return bool(self._remaining) or (self.owed and time.monotonic() >= self._rested_at)
 
-    def step(self) -> tuple[dict[str, Records], int]:
+    def step(self) -> tuple[Changes, int]:
         """The changes for some more users, and the newest day of which they erase a count."""
         began, tables = time.monotonic(), self._tables
         if not self._remaining:
@@ -44,4 +42,4 @@ class Scrubber:
         self._spent += time.monotonic() - began
         rest = _REST * self._settings.kafka.partitions * self._spent
         self._rested_at = time.monotonic() + min(rest, self._settings.privacy.erase_within / 16)
-        return records.encode(changes, tables), erased_through
+        return changes, erased_through

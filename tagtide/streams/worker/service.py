@@ -101,7 +101,7 @@ class Worker:
         settings, engine, thread = self.settings, self._engine, self._thread
         replica = Replica(settings, self.store, engine.tables, thread)
         placement = Placement(engine.tables.users, settings.kafka.partitions)
-        intake = Intake(settings, engine.tables, self.store, placement)
+        intake = Intake(settings, engine.tables, replica, placement)
         refresher = Refresher(engine, replica, placement, thread)
         name = f"{socket.gethostname()}:{os.getpid()}"
         parts = replica, placement, intake, refresher, self.metrics, tail
@@ -204,6 +204,10 @@ class Worker:
     def accept(self, bundle: Bundle) -> None:
         with suppress(KeyError):
             self._owners[bundle.partition.partition].accept(bundle)
+
+    def on_fetched(self) -> None:
+        for owner in self._serving():
+            owner.wake()
 
     def committed(self) -> dict[TopicPartition, int]:
         return {partition: offset for owner in self._serving() for partition, offset in owner.committed().items()}
