@@ -47,7 +47,7 @@ def textbook_faust():
     )
     table = app.Table("rows", default=int)
 
-    @app.agent(app.topic(*TOPICS, key_type=bytes, value_type=bytes))
+    @app.agent(app.topic(*TOPICS, key_serializer="raw", value_serializer="raw"))
     async def keep(stream):
         async for value in stream:
             event = msgspec.json.decode(value)

@@ -61,7 +61,7 @@ class Tables:
         return Statements(edges, _without(profiles, (profiles.users == NOBODY) | erased))
 
     def fold(self, statements: Sequence[Statements]) -> Changes:
-        """What the statements would change. Nothing changes until `write`, so a worker can commit first."""
+        """What the statements would change. Nothing changes until `write`."""
         edges, profiles = map(join, zip(*statements, strict=True))
         return Changes(self.edges.fold(edges, np.zeros(0, ID)), self.profiles.fold(profiles, self.vocabulary.tag_of))
 
