@@ -28,12 +28,12 @@ Owner._transactional_id = lambda self: f"{named(self)}.{os.getpid()}"
 """
 # As Faust would have it: a new owner goes on from the group's offsets, which are committed apart from the tables.
 WITHOUT_THE_CHECKPOINT = """
-from tagtide.streams.worker.owner import Owner
-find = Owner._find_input
-async def from_an_earlier_commit(self, consumer):
-    await find(self, consumer)
-    self.wanted = {partition: max(0, offset - 20) for partition, offset in self.wanted.items()}
-Owner._find_input = from_an_earlier_commit
+from tagtide.streams.worker import owner
+check = owner.expired_input
+def from_an_earlier_commit(consumer, wanted, settings):
+    wanted.update({partition: max(0, offset - 20) for partition, offset in wanted.items()})
+    return check(consumer, wanted, settings)
+owner.expired_input = from_an_earlier_commit
 """
 
 
