@@ -240,18 +240,16 @@ class Engine:
         self.graph.statistics.set_policy(TagPolicy(self.settings.tags))
         self.scheduler.drift(urgent=True)
 
-    def forget_unused_tags(self, keep: Array | None = None) -> int:
-        """Free the tags that no fact names, except those whose ids are in `keep`. Returns how many."""
-        self.settle()
+    def forget_unused_tags(self) -> int:
+        """Free the tags that no fact names. Returns how many."""
+        self.settle(wait=False)
         vocabulary, texts = self.tables.vocabulary, self.tables.vocabulary.tags.texts.copy()
-        used = self.tables.used_spellings()
-        if keep is not None:
-            used[vocabulary.variants.take(keep).data] = True
-        gone = vocabulary.keep_only(used)
+        gone = vocabulary.keep_only(self.tables.used_spellings())
         self.graph.statistics.forget(gone)
         known = gone[self._looked_up[gone]]
         self._looked_up[gone] = False
-        self._thesaurus.forget(known, texts[known].tolist())
+        if len(known):
+            self._thesaurus.forget(known, texts[known].tolist())
         self._tags.ledger.forget_unused()
         return len(gone)
 

@@ -42,6 +42,11 @@ def checkpoint_from(value: bytes | None) -> Checkpoint:
     return msgspec.json.decode(value, type=Checkpoint)
 
 
+def stored_as(table: str, partition: int) -> str:
+    """A table's name in RocksDB. A new owner reads all tag counts of its partition, so those are filed by partition."""
+    return f"{table}/{partition}" if table == topics.TAG_COUNTS else table
+
+
 def pack_ids(taken: dict[bytes, float]) -> Records:
     packed = [_ID.pack(*entry) for entry in taken.items()]
     starts = range(0, len(packed), _IDS_IN_A_RECORD)

@@ -162,7 +162,7 @@ class Owner:
         # 2. Note how far the lists have got before taking them, so that no report promises more than is committed.
         view, lists = outbox.view, _drain(outbox.lists)
         if outbox.tags:
-            changes |= await shared.thread.run(shared.refresher.tag_tables.reconcile, outbox.tags)
+            changes |= await shared.thread.run(shared.refresher.tag_tables.reconcile, self.partition, outbox.tags)
         if checkpoint != self._checkpoint:
             changes[topics.CHECKPOINTS] = {b"%d" % self.partition: msgspec.json.encode(checkpoint)}
         if not outbox.tags and not self._scrubber.owed:

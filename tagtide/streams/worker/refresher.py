@@ -1,6 +1,7 @@
 """The loop that refreshes this worker's users and hands their lists to the owners of their partitions."""
 
 import asyncio
+import gc
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -53,6 +54,7 @@ class Refresher:
         """Derive the graph and load the kernels, before any partition waits for that."""
         self._engine.settle()
         self._placement.users_in(0)
+        gc.freeze()  # A collection would walk the whole vocabulary.
 
     def restore(self, kind: str, published: Records, outbox: Outbox) -> None:
         """Take these as the newest records of an output topic."""

@@ -20,7 +20,7 @@ from tagtide.streams import topics
 from tagtide.streams.engine_thread import EngineThread
 from tagtide.streams.reading import Bundle, fetch
 from tagtide.streams.status import View
-from tagtide.streams.worker.changelogs import Checkpoint, Deployment, checkpoint_from, remember, unpack_ids
+from tagtide.streams.worker.changelogs import Checkpoint, Deployment, checkpoint_from, remember, stored_as, unpack_ids
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,8 @@ class Replica:
 
     def confirm(self, number: int, changes: Mapping[str, Records], offsets: Mapping[TopicPartition, int]) -> None:
         """The partition has committed these records, and its changelogs end at these offsets."""
-        self._save(changes, {partition: offset for partition, offset in offsets.items() if partition in self._offsets})
+        stored = {stored_as(table, number): changed for table, changed in changes.items()}
+        self._save(stored, {partition: offset for partition, offset in offsets.items() if partition in self._offsets})
         self._uncommitted.pop(number, None)
 
     def roll_back(self, number: int) -> None:
@@ -123,7 +124,7 @@ class Replica:
             table, offsets[partition] = self._table_of[partition.topic], end
             # Records of ids add up, whatever their keys.
             keyed = {b"%d %d" % (r.partition, r.offset) if table == topics.IDS else r.key: r.value for r in fetched}
-            changes.setdefault(table, {}).update(keyed)
+            changes.setdefault(stored_as(table, partition.partition), {}).update(keyed)
         for table, changed in changes.items():
             remember(table, changed, self._tables)
         self._save(changes, offsets)

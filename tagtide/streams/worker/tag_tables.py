@@ -1,7 +1,6 @@
 """The tables of tag counts, idf and co-occurrence, which the owner of each tag's partition keeps true to the graph."""
 
 from collections import deque
-from itertools import compress
 from zlib import crc32
 
 import msgspec
@@ -14,7 +13,8 @@ from tagtide.state.names import NOBODY
 from tagtide.state.ragged import grown
 from tagtide.state.records import FORMAT, Records
 from tagtide.state.store import Store
-from tagtide.streams.topics import COOCCURRENCE, TAG_COUNTS, partition_of
+from tagtide.streams.topics import COOCCURRENCE, TAG_COUNTS
+from tagtide.streams.worker.changelogs import stored_as
 from tagtide.streams.worker.placement import partitions_of
 
 _IDF_DIGITS = 4  # With more, every new user would rewrite every row.
@@ -44,22 +44,23 @@ class TagTables:
     def all_of(self, partition: int) -> list[str]:
         """Every tag of a partition that is held, or has a row."""
         held = self._in(partition, np.flatnonzero(self._statistics.holders))
-        ids, stored = self._vocabulary.tags.get, [key.decode() for key, _ in self._store.scan(TAG_COUNTS)]
-        holders = grown(self._statistics.holders, self._vocabulary.tags.count)[[ids(tag, NOBODY) for tag in stored]]
-        unheld = compress(stored, (holders == 0).tolist())
-        return held + [tag for tag in unheld if partition_of(tag, self._partitions) == partition]
+        stored = (key.decode() for key, _ in self._store.scan(stored_as(TAG_COUNTS, partition)))
+        return list({*held, *stored})
 
     def _in(self, partition: int, tags: Array) -> list[str]:
         chosen = tags[partitions_of(self._vocabulary.text.view, tags, self._partitions) == partition]
         return list(filter(None, self._vocabulary.tags.texts[chosen]))
 
-    def reconcile(self, due: deque[str]) -> dict[str, Records]:
+    def reconcile(self, partition: int, due: deque[str]) -> dict[str, Records]:
         """Take some tags off `due`. Returns the records in which the stored tables differ from the graph."""
         wanted: dict[str, Records] = {TAG_COUNTS: {}, COOCCURRENCE: {}}
         work = 0
         while due and work < _WORK_AT_ONCE:
             text = due.popleft()
-            tag, stored = self._vocabulary.tags.get(text, NOBODY), self._store.get(TAG_COUNTS, text.encode())
+            tag, stored = (
+                self._vocabulary.tags.get(text, NOBODY),
+                self._store.get(stored_as(TAG_COUNTS, partition), text.encode()),
+            )
             held = 0 < tag < len(self._statistics.holders) and self._statistics.holders[tag] > 0
             parts: list[bytes | None] = [*self._parts(tag)] if held else []
             wanted[TAG_COUNTS][text.encode()] = self._counts(tag, len(parts)) if held else None
@@ -67,7 +68,9 @@ class TagTables:
             wanted[COOCCURRENCE] |= {f"{number}:{text}".encode(): part for number, part in enumerate(parts)}
             work += 50 + (int(self._statistics.cooccurrence.rows.size[tag]) if held else 0)
         return {
-            table: {key: value for key, value in rows.items() if value != self._store.get(table, key)}
+            table: {
+                key: value for key, value in rows.items() if value != self._store.get(stored_as(table, partition), key)
+            }
             for table, rows in wanted.items()
         }
 
