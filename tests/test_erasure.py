@@ -10,7 +10,7 @@ from samples import START, random_events
 
 DEADLINE = 48
 SECRETS = [b"origami-in-secret", b"lockpicking-in-secret"]
-OWN_TOPICS = ["recommendations.tags", "forwarded", "rejected", "status"]
+OWN_TOPICS = ["recommendations.tags", "recommendations.accounts", "forwarded", "rejected", "status"]
 OWN_TOPICS += [f"tables.{name}" for name in ("edges", "profiles", "checkpoints", "ids", "tag-counts", "cooccurrence")]
 
 
@@ -40,6 +40,7 @@ def traces(records):
 
 def test_erasure_then_recovery_from_compacted_changelogs(deployment, tmp_path):
     deployment.settings["privacy.erase_within"] = f"{DEADLINE}s"
+    deployment.settings["accounts.enabled"] = True
     events = random_events(random.Random(5), 1500, users=60, distinct_times=True)
     events.append({"type": "tags", "user": "forget-me", "tags": [*map(bytes.decode, SECRETS), "jazz"], "ts": START})
     for other in range(20):
@@ -53,7 +54,14 @@ def test_erasure_then_recovery_from_compacted_changelogs(deployment, tmp_path):
     producer.flush(30)
     deployment.drain()
     before = {place for place, _ in traces(in_topics(deployment))}
-    assert before >= {"recommendations.tags", "forwarded", "rejected", "tables.edges", "tables.cooccurrence"}
+    assert before >= {
+        "recommendations.tags",
+        "recommendations.accounts",
+        "forwarded",
+        "rejected",
+        "tables.edges",
+        "tables.cooccurrence",
+    }
     held = deployment.run("export", "forget-me").stdout
     assert "origami" in held and '"type":"follow","user":"1","target":"forget-me"' in held
 
