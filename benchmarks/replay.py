@@ -1,12 +1,14 @@
 """`tagtide replay` against the batch script: the whole command, and refreshing every user.
 
 Usage: python -m benchmarks.replay [NAME...], each a real log's name or a number of users to generate.
+The name `growth` compares 100,000 users with 1,000,000.
 Small inputs get the best of five alternating runs. The lists are compared with the script's, and with the oracle's
 where the log is small enough for it.
 """
 
 import gzip
 import json
+import os
 import random
 import sys
 from functools import cache
@@ -76,7 +78,14 @@ def run(name):
     )
 
 
+def growth():
+    small, large = (
+        measure(command("replay", log_named(users), "--out", os.devnull)) for users in ("100000", "1000000")
+    )
+    print(f"100,000 users {small[0]:.1f} s; 1,000,000 {large[0]:.1f} s, {large[1]:.0f} MiB: {large[0] / small[0]:.1f}x")
+
+
 if __name__ == "__main__":
     measure(command("replay", log_named("20000")))  # Compiles the kernels.
     for name in sys.argv[1:] or ["twitter-ego", "deezer-hu", "200000"]:
-        run(name)
+        growth() if name == "growth" else run(name)
