@@ -33,7 +33,9 @@ def main(users=15_000):
 
         def peer(kind, events, python=sys.executable):
             place = deployment.broker.address, deployment.prefix, deployment.folder / kind
-            return float(measure([python, Path(__file__).with_name("ingest_peers.py"), kind, *place, events])[2])
+            return float(
+                measure([python, Path(__file__).with_name("ingest_peers.py"), kind, *place, events])[2].split()[-1]
+            )
 
         rates = {"bare": peer("bare", len(lines)), "faust": peer("faust", 40_000)}
         rates["quix"] = peer("quix", len(lines), os.environ.get("QUIX_PYTHON", sys.executable))

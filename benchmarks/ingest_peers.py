@@ -25,7 +25,7 @@ def count():
         began = time.perf_counter()
         signal.alarm(0)
     if seen == int(events):
-        print(seen / (time.perf_counter() - began), flush=True)
+        print("\n", seen / (time.perf_counter() - began), flush=True)
         os._exit(0)
 
 

@@ -8,9 +8,9 @@ from tagtide.engine import Engine
 from tagtide.engine.rendering import Rendered
 from tagtide.engine.scheduler import ACTED
 
-# Seconds for which a refresh may hold the engine's thread: while events flow, and in a lull.
-_SHORT_SLICE, _LONG_SLICE = 0.003, 0.04
-_FEWEST, _MOST = 128, 16_384  # Users in a slice.
+# The seconds and the users that a slice may take: while events flow, and in a lull.
+_SHORT_SLICE, _LONG_SLICE = (0.002, 200), (0.04, 16_384)
+_FEWEST = 32
 _SWEEP_RESERVE = 60.0  # Seconds of sweeping that a quiet service saves up.
 
 
@@ -32,14 +32,15 @@ class Pace:
         engine.settle(wait=False)
         if scheduler.waiting_at(ACTED):
             self._stirred_at = began
+        length, most = _SHORT_SLICE if began - self._stirred_at < 1 else _LONG_SLICE
         settled, sweeping = time.monotonic(), may_sweep and (scheduler.sweeping or scheduler.drifted)
+        self._limit = min(self._limit, most)
         rendered = engine.refresh(self._limit, may_sweep)
         self.spent, ranking = time.monotonic() - began, time.monotonic() - settled
         self._reserve -= self.spent * sweeping
         self._busy = scheduler.backlog > 0 or (may_sweep and (scheduler.sweeping or scheduler.drifted))
-        length = _SHORT_SLICE if began - self._stirred_at < 1 else _LONG_SLICE
         if self._busy:
-            self._limit = min(_MOST, max(_FEWEST, int(self._limit * min(1.5, max(0.2, length / ranking)))))
+            self._limit = max(_FEWEST, int(self._limit * min(1.25, max(0.5, length / ranking))))
         return rendered
 
     async def rest(self, moved: asyncio.Event) -> None:

@@ -20,7 +20,7 @@ from tagtide.streams.worker.placement import partitions_of
 _IDF_DIGITS = 4  # With more, every new user would rewrite every row.
 _PAIRS_IN_A_PART = 1000
 _PART_BYTES = 256 * 1024
-_WORK_AT_ONCE = 15_000  # Pairs.
+_WORK_AT_ONCE = 6_000  # Pairs.
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
