@@ -45,7 +45,7 @@ class TagTables:
         """Every tag of a partition that is held, or has a row."""
         held = self._in(partition, np.flatnonzero(self._statistics.holders))
         stored = (key.decode() for key, _ in self._store.scan(stored_as(TAG_COUNTS, partition)))
-        return list({*held, *stored})
+        return sorted({*held, *stored})  # In RocksDB's order, so that each block is read once.
 
     def _in(self, partition: int, tags: Array) -> list[str]:
         chosen = tags[partitions_of(self._vocabulary.text.view, tags, self._partitions) == partition]
