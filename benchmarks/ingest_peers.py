@@ -84,7 +84,8 @@ async def bare_consumer():
 
     async with AIOKafkaConsumer(*TOPICS, bootstrap_servers=broker, auto_offset_reset="earliest") as consumer:
         while True:
-            for records in (await consumer.getmany(timeout_ms=1000)).values():
+            # Few at a time, or most would be parsed before the first is counted and the clock starts.
+            for records in (await consumer.getmany(timeout_ms=1000, max_records=2000)).values():
                 for record in records:
                     msgspec.json.decode(record.value)
                     count()

@@ -34,6 +34,7 @@ __all__ = [
     "served",
     "tagtide",
 ]
+ENVIRONMENT.pop("PYTHONUNBUFFERED", None)  # It would cost a peer a system call for each line.
 SEED = int(os.environ.get("SEED", 0))
 MIB = 2**20
 

@@ -20,7 +20,7 @@ class Pace:
         self._engine = engine
         self._limit = _FEWEST
         self._busy = False
-        self._stirred_at = 0.0
+        self._stirred_at = self._resume_at = 0.0
         self._reserve, self._reckoned_at = _SWEEP_RESERVE, time.monotonic()
 
     def refresh(self, may_sweep: bool = True) -> Rendered:
@@ -28,16 +28,19 @@ class Pace:
         engine, scheduler, began = self._engine, self._engine.scheduler, time.monotonic()
         earned = engine.settings.publish.sweep_share * (began - self._reckoned_at)
         self._reserve, self._reckoned_at = min(_SWEEP_RESERVE, self._reserve + earned), began
-        may_sweep = scheduler.urgent or (may_sweep and self._reserve > 0)
+        may_sweep = scheduler.urgent or (may_sweep and self._reserve > 0 and began >= self._resume_at)
         engine.settle(wait=False)
         if scheduler.waiting_at(ACTED):
             self._stirred_at = began
-        length, most = _SHORT_SLICE if began - self._stirred_at < 1 else _LONG_SLICE
+        stirred = began - self._stirred_at < 1
+        length, most = _SHORT_SLICE if stirred else _LONG_SLICE
         settled, sweeping = time.monotonic(), may_sweep and (scheduler.sweeping or scheduler.drifted)
         self._limit = min(self._limit, most)
         rendered = engine.refresh(self._limit, may_sweep)
         self.spent, ranking = time.monotonic() - began, time.monotonic() - settled
         self._reserve -= self.spent * sweeping
+        if sweeping and stirred:  # The reserve is for lulls: now the rest of the time is for events and questions.
+            self._resume_at = began + self.spent / engine.settings.publish.sweep_share
         self._busy = scheduler.backlog > 0 or (may_sweep and (scheduler.sweeping or scheduler.drifted))
         if self._busy:
             self._limit = max(_FEWEST, int(self._limit * min(1.25, max(0.5, length / ranking))))
