@@ -34,7 +34,8 @@ class Traffic:
         self.network, self.names = engine.settle().network, engine.tables.users.texts
         self.users, self.tags = engine.tables.users.count, engine.tables.vocabulary.tags.texts
         holders = self.network.holders
-        self.rare = self.rng.sample(np.flatnonzero((holders >= 5) & (holders <= 6)).tolist(), 400)
+        self.rare = np.flatnonzero((holders >= 5) & (holders <= 6)).tolist()
+        self.rng.shuffle(self.rare)
         self.producer = deployment.producer(**{"partitioner": "murmur2_random", "linger.ms": 2})
         self.sent = []
 

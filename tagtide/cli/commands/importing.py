@@ -1,6 +1,7 @@
 """`tagtide import`."""
 
 import codecs
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -69,6 +70,7 @@ def _add_table_command(kind: TableKind) -> None:
         choices = _choices(columns, roles_of(kind), **options)
         with Reading([file], "importing") as reading, output(out, [file]) as stream:
             count = 0
+            gc.set_threshold(200_000)  # Each row is several containers, which the collector would walk again and again.
             for events in tables.import_table(kind, file, choices, reading, encoding, no_header):
                 write_json_lines(stream, events)
                 count += len(events)

@@ -32,15 +32,31 @@ class AmbiguousError(ValueError):
     """The value can be read in two ways, and so can the rest of its column."""
 
 
-def identifier(cell: str, column: str) -> str:
-    text = cell.strip()
-    if not text or text == "\\N":
-        raise ValueError(f"{column} is empty")
-    if len(text) > MAX_ID_LENGTH:
-        raise ValueError(f"{column} is longer than {MAX_ID_LENGTH} characters")
-    if "E+" in text and _ROUNDED_BY_A_SPREADSHEET.fullmatch(text):
-        raise ValueError(f"{column} is {text}: a spreadsheet has rounded the id; export the column as text")
-    return text
+def identifiers(column: list[str], name: str) -> list[str]:
+    texts = list(map(str.strip, column))
+    if "" in texts or "\\N" in texts:
+        raise ValueError(f"{name} is empty")
+    if max(map(len, texts), default=0) > MAX_ID_LENGTH:
+        raise ValueError(f"{name} is longer than {MAX_ID_LENGTH} characters")
+    if "E+" in "".join(texts) and (rounded := next(filter(_ROUNDED_BY_A_SPREADSHEET.fullmatch, texts), None)):
+        raise ValueError(f"{name} is {rounded}: a spreadsheet has rounded the id; export the column as text")
+    return texts
+
+
+def whole_numbers(column: list[str], name: str) -> list[int]:
+    values = {cell: whole_number(cell, name) for cell in set(column)}
+    return list(map(values.__getitem__, column))
+
+
+def moments(column: list[str], order: DateOrder, undated: float) -> list[float]:
+    with suppress(ValueError):
+        # The usual column, all ISO 8601, needs no look at each cell.
+        if {cell[4:5] for cell in column} == {"-"}:
+            times = list(map(seconds_of, map(datetime.fromisoformat, column)))
+            for extreme in (min(times), max(times)):
+                checked_seconds(extreme, "")
+            return times
+    return [undated if cell.strip() in MISSING else moment(cell, order) for cell in column]
 
 
 def whole_number(cell: str, column: str) -> int:
@@ -74,7 +90,7 @@ def moment(cell: str, order: DateOrder = None) -> float:
     {1706659200.0}
     """
     text = cell.strip()
-    if text[4:5] != "-" and _NUMBER.fullmatch(text) and len(text) != 8:
+    if _NUMBER.fullmatch(text) and len(text) != 8:
         number = float(text.replace(",", "."))
         if 0 < number < 1e8:
             raise ValueError(f"the time {text} is too small for an epoch time; export the column as dates")

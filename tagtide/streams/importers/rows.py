@@ -1,12 +1,17 @@
 """From a table's row to the events that it states."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import repeat
+from operator import itemgetter
 
 from tagtide.events import MAX_TAGS
 from tagtide.streams.importers import Imported, cells
 from tagtide.streams.importers.roles import Roles, TableKind, simplified
 
+Columns = dict[str, list[str]]  # By role.
+_NO_TAG = {"", "\\N", "NULL"}
 INTERACTIONS = ("retweet", "mention", "comment")
 _INTERACTION_NAMES = {"repost": "retweet", "rt": "retweet", "share": "retweet", "reply": "comment", "replie": "comment"}
 _INTERACTION_NAMES |= {"re": "comment", "mt": "mention"} | {name: name for name in INTERACTIONS}
@@ -24,73 +29,88 @@ class Choices:
 
 
 class RowReader:
-    """`events(row)` gives a row's events, or raises ValueError with the cause."""
+    """`events(rows)` gives the events of rows of one width, or raises ValueError if any is bad.
+
+    It works a column at a time, for speed.
+    """
 
     def __init__(self, kind: TableKind, roles: Roles, choices: Choices) -> None:
-        self._roles, self._choices = roles, choices
-        self._user, self._target, self._ts = roles["user"], roles.get("target", 0), roles.get("ts")
-        self._type = {"follows": "follow", "blocks": "block"}.get(kind)
-        readers = {"interactions": self._totals, "tags": self._tags, "hidden": self._hidden, "profiles": self._profile}
-        self.events: Callable[[Sequence[str]], list[Imported]] = readers.get(kind, self._edge)
+        self._kind, self._roles, self._choices = kind, roles, choices
 
-    def _time(self, row: Sequence[str]) -> float:
-        if self._ts is None or row[self._ts].strip() in cells.MISSING:
-            return self._choices.as_of
-        return cells.moment(row[self._ts], self._choices.date_order)
+    def events(self, rows: Sequence[Sequence[str]]) -> list[Imported]:
+        columns = {role: list(map(itemgetter(index), rows)) for role, index in self._roles.items()}
+        users, choices = cells.identifiers(columns["user"], "the user"), self._choices
+        times = (
+            cells.moments(columns["ts"], choices.date_order, choices.as_of)
+            if "ts" in columns
+            else repeat(choices.as_of)
+        )
+        if self._kind == "tags":
+            return self._tags(columns, users, times)
+        if self._kind == "hidden":
+            flags = (cells.flag(_filled(cell) or "false", "hidden") for cell in columns.get("hidden", repeat("true")))
+            rest = zip(users, flags, times, strict=False)
+            return [{"type": "hide" if hidden else "unhide", "user": user, "ts": ts} for user, hidden, ts in rest]
+        if self._kind == "profiles":
+            return [self._profile(*profile) for profile in zip(users, rows, times, strict=False)]
+        targets = cells.identifiers(columns["target"], "the target")
+        if self._kind == "interactions":
+            return self._totals(columns, users, targets, times)
+        kind, edges = self._kind.removesuffix("s"), zip(users, targets, times, strict=False)
+        return [{"type": kind, "user": user, "target": target, "ts": ts} for user, target, ts in edges]
 
-    def _cell(self, row: Sequence[str], role: str) -> str | None:
-        text = row[self._roles[role]].strip() if role in self._roles else ""
-        return None if text in cells.MISSING else text
+    def _totals(self, columns: Columns, users: list[str], targets: list[str], times: Iterable[float]) -> list[Imported]:
+        if wide := [kind for kind in INTERACTIONS if kind in columns]:
+            return [
+                {"type": kind, "user": user, "target": target, "ts": ts, "total": cells.whole_number(cell, kind)}
+                for user, target, ts, *counts in zip(
+                    users, targets, times, *map(columns.__getitem__, wide), strict=False
+                )
+                for kind, cell in zip(wide, counts, strict=True)
+                if _filled(cell)
+            ]
+        kinds = map(_interaction, columns["type"]) if "type" in columns else repeat(self._choices.interaction)
+        totals = cells.whole_numbers(columns["count"], "the count") if "count" in columns else repeat(1)
+        return [
+            {"type": kind, "user": user, "target": target, "ts": ts, "total": total}
+            for user, target, kind, ts, total in zip(users, targets, kinds, times, totals, strict=False)
+        ]
 
-    def _edge(self, row: Sequence[str]) -> list[Imported]:
-        user, target = cells.identifier(row[self._user], "the user"), cells.identifier(row[self._target], "the target")
-        ts = self._choices.as_of if self._ts is None else self._time(row)
-        return [{"type": self._type, "user": user, "target": target, "ts": ts}]
-
-    def _totals(self, row: Sequence[str]) -> list[Imported]:
-        [event], roles = self._edge(row), self._roles
-        if not roles.keys().isdisjoint(INTERACTIONS):
-            counts = {kind: cell for kind in INTERACTIONS if (cell := self._cell(row, kind)) is not None}
-            return [event | {"type": kind, "total": cells.whole_number(cell, kind)} for kind, cell in counts.items()]
-        event["type"], event["total"] = self._choices.interaction, 1
-        if "type" in roles:
-            given = row[roles["type"]]
-            event["type"] = _INTERACTION_NAMES.get(simplified(given).removesuffix("s"))
-            if event["type"] is None:
-                raise ValueError(f"the type {given[:40]!r} is not retweet, mention or comment")
-        if "count" in roles:
-            count = row[roles["count"]]
-            event["total"] = (
-                int(count) if len(count) < 9 and count.isdecimal() else cells.whole_number(count, "the count")
-            )
-        return [event]
-
-    def _tags(self, row: Sequence[str]) -> list[Imported]:
-        user, ts = cells.identifier(row[self._user], "the user"), self._time(row)
-        if "tags" in self._roles:
-            tags = cells.tag_list(row[self._roles["tags"]], self._choices.tag_separator)
-        else:
-            tags = [tag] if (tag := cells.tag(row[self._roles["tag"]])) not in ("", "\\N", "NULL") else []
-        if len(tags) > MAX_TAGS:
+    def _tags(self, columns: Columns, users: list[str], times: Iterable[float]) -> list[Imported]:
+        if "tags" not in columns:
+            held = zip(users, map(cells.tag, columns["tag"]), times, strict=False)
+            return [
+                {"type": "tag_add", "user": user, "tag": tag, "ts": ts} for user, tag, ts in held if tag not in _NO_TAG
+            ]
+        lists = [cells.tag_list(cell, self._choices.tag_separator) for cell in columns["tags"]]
+        if max(map(len, lists), default=0) > MAX_TAGS:
             raise ValueError(f"there are more than {MAX_TAGS} tags")
-        return [{"type": "tag_add", "user": user, "tag": tag, "ts": ts} for tag in tags]
+        listed = zip(users, lists, times, strict=False)
+        return [{"type": "tag_add", "user": user, "tag": tag, "ts": ts} for user, tags, ts in listed for tag in tags]
 
-    def _hidden(self, row: Sequence[str]) -> list[Imported]:
-        hidden = "hidden" not in self._roles or cells.flag(self._cell(row, "hidden") or "false", "hidden")
-        user = cells.identifier(row[self._user], "the user")
-        return [{"type": "hide" if hidden else "unhide", "user": user, "ts": self._time(row)}]
-
-    def _profile(self, row: Sequence[str]) -> list[Imported]:
-        event: Imported = {"type": "profile", "user": cells.identifier(row[self._user], "the user")}
-        if (cell := self._cell(row, "category")) is not None:
-            event["category"] = cells.tag(cell)
-        if (cell := self._cell(row, "keywords")) is not None:
-            event["keywords"] = cells.tag_list(cell, self._choices.tag_separator)
-        if (cell := self._cell(row, "posts")) is not None:
-            event["posts"] = cells.whole_number(cell, "posts")
-        for role in ("spam", "suggestible"):
-            if (cell := self._cell(row, role)) is not None:
-                event[role] = cells.flag(cell, role)
-        if event["user"].lower() in ("total", "grand total") and event.keys() == {"type", "user", "posts"}:
+    def _profile(self, user: str, row: Sequence[str], ts: float) -> Imported:
+        event: Imported = {"type": "profile", "user": user}
+        readers: dict[str, Callable[[str], object]] = {
+            "category": cells.tag,
+            "keywords": lambda cell: cells.tag_list(cell, self._choices.tag_separator),
+            "posts": lambda cell: cells.whole_number(cell, "posts"),
+            "spam": lambda cell: cells.flag(cell, "spam"),
+            "suggestible": lambda cell: cells.flag(cell, "suggestible"),
+        }
+        for role, read in readers.items():
+            if role in self._roles and (cell := _filled(row[self._roles[role]])):
+                event[role] = read(cell)
+        if user.lower() in ("total", "grand total") and event.keys() == {"type", "user", "posts"}:
             raise ValueError("this looks like a spreadsheet's total, not a user")
-        return [event | {"ts": self._time(row)}]
+        return event | {"ts": ts}
+
+
+def _filled(cell: str) -> str:
+    return "" if cell.strip() in cells.MISSING else cell.strip()
+
+
+@lru_cache(maxsize=64)
+def _interaction(cell: str) -> str:
+    if (kind := _INTERACTION_NAMES.get(simplified(cell).removesuffix("s"))) is None:
+        raise ValueError(f"the type {cell[:40]!r} is not retweet, mention or comment")
+    return kind

@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
+from operator import itemgetter
 from typing import IO
 
 from tagtide.errors import TagtideError, UsageError
@@ -17,7 +19,9 @@ from tagtide.streams.importers.rows import Choices, RowReader
 from tagtide.streams.importers.totals import summed
 from tagtide.streams.logs import Listener, opened
 
-_EVENTS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 1024
+_ODD_START = re.compile(r"\n[#%/\s]")
+_LINE_END = re.compile(r"\r\n?|\n")
 _NOT_TEXT = {"PK\x03\x04": "a workbook or a zip archive; save it as CSV", "\x1f\x8b": "gzipped; name it *.gz"}
 
 
@@ -65,29 +69,50 @@ def _events(
     if "tags" in roles and choices.tag_separator is None:
         lists = "".join(cell for row in rows_of(sample[first_row:], separator) for cell in row[roles["tags"] :][:1])
         choices = replace(choices, tag_separator=next((mark for mark in LIST_SEPARATORS if mark in lists), None))
-    events_of, width, batch = RowReader(kind, roles, choices).events, len(header), list[Imported]()
-    rows, heading = rows_of(chain(sample[first_row:], rest), separator, strict=True), header[0] or None
-    line = first_row
-    try:
-        for row in rows:
-            try:
-                # Most rows are plain, and pass with these few comparisons.
-                if len(row) == width and row[0] != heading and row[0][:1] not in "#%/ ":
-                    batch += events_of(row)
-                elif (mended := _mended(row, layout)) is not None:
-                    batch += events_of(mended)
-            except AmbiguousError as error:
-                raise TagtideError(f"{path}:{line + 1}: {error}") from None
-            except ValueError as error:
-                progress.listener.reject(path, line + 1, str(error))
-            line = first_row + rows.line_num
-            if len(batch) >= _EVENTS_AT_ONCE:
-                yield batch
-                batch = []
-                progress.tell()
-    except csv.Error as error:
-        raise TagtideError(f"{path}:{line + 1}: {error}; look for a quote that is not closed or not doubled") from None
-    yield batch
+    reader, rows = RowReader(kind, roles, choices), rows_of(chain(sample[first_row:], rest), separator, strict=True)
+    while True:
+        line, batch, broken = first_row + rows.line_num + 1, list[list[str]](), None
+        try:
+            batch.extend(islice(rows, _ROWS_AT_ONCE))
+        except csv.Error as error:
+            broken = error
+        if not batch and not broken:
+            return
+        try:
+            events = reader.events(batch) if _are_plain(batch, header) and not broken else None
+        except ValueError:
+            events = None
+        if events is None:
+            events, line = _one_by_one(path, line, batch, reader, layout, progress.listener)
+        if broken:
+            raise TagtideError(f"{path}:{line}: {broken}; look for a quote that is not closed or not doubled")
+        yield events
+        progress.tell()
+
+
+def _are_plain(rows: list[list[str]], header: list[str]) -> bool:
+    """Whether none is of another width, blank, a comment or the header again."""
+    if set(map(len, rows)) != {len(header)}:
+        return False
+    firsts = list(map(itemgetter(0), rows))
+    return header[0] not in firsts and "" not in firsts and not _ODD_START.search("\n" + "\n".join(firsts))
+
+
+def _one_by_one(
+    path: str, line: int, rows: list[list[str]], reader: RowReader, layout: Layout, listener: Listener
+) -> tuple[list[Imported], int]:
+    """The events of the good rows, and the number of the line after them all."""
+    events = []
+    for row in rows:
+        try:
+            if (mended := _mended(row, layout)) is not None:
+                events += reader.events([mended])
+        except AmbiguousError as error:
+            raise TagtideError(f"{path}:{line}: {error}") from None
+        except ValueError as error:
+            listener.reject(path, line, str(error))
+        line += 1 + len(_LINE_END.findall("\0".join(row)))
+    return events, line
 
 
 def _mended(row: list[str], layout: Layout) -> list[str] | None:

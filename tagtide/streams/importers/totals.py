@@ -4,7 +4,8 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from io import BufferedRandom
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 from zlib import crc32
 
 import msgspec
@@ -16,13 +17,14 @@ _IN_MEMORY = 100_000  # Pairs.
 _BUCKETS = 128
 Row = tuple[str, str, str, int, float]  # Type, user, target, total, time.
 Sums = dict[tuple[str, str, str], Row]
+_as_row = itemgetter("type", "user", "target", "total", "ts")
 _decode = msgspec.json.Decoder(Row).decode_lines
 _encode = msgspec.json.Encoder().encode_lines
 
 
 def summed(batches: Iterable[list[Imported]]) -> Iterator[list[Imported]]:
     """One event for each type, user and target, with the sum of their totals and the newest of their times."""
-    rows = ([(e["type"], e["user"], e["target"], e["total"], e["ts"]) for e in batch] for batch in batches)
+    rows = (list(map(_as_row, batch)) for batch in batches)
     for sums in _sums(rows, depth=0):
         yield [
             {"type": kind, "user": user, "target": target, "ts": ts or 0, "total": min(total, MAX_COUNT)}
@@ -46,8 +48,9 @@ def _sums(batches: Iterator[list[Row]], depth: int) -> Iterator[Sums]:
         files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(_BUCKETS)]
         _deal(list(sums.values()), files, depth)
         sums.clear()
-        for batch in batches:
-            _deal(batch, files, depth)
+        rows = chain.from_iterable(batches)
+        while several := list(islice(rows, 20_000)):
+            _deal(several, files, depth)
         for file in files:
             yield from _sums(_read(file), depth + 1)
 
