@@ -118,11 +118,10 @@ class Traffic:
                 for tag in far.keys() & _TAG.findall(value) if far else ():
                     arrivals[tag].setdefault(key, time.time())
             self.producer.poll(0)
-        ended = time.time()
         consumer.close()
         self.producer.flush(60)
-        own += [ended - sent for _, sent in waiting.values()]
-        return own, self._slowest(far, arrivals), records / (rate * seconds)
+        # A probe has no answer if the load has taken its tag off the list before it.
+        return own, len(waiting), self._slowest(far, arrivals), records / (rate * seconds)
 
     def _slowest(self, probes, arrivals):
         """For each probe, the time until the last list within two hops gains its tag; infinite if it has not."""

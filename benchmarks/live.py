@@ -45,10 +45,10 @@ def memory(worker):
 def phase(traffic, worker, name, *arguments):
     processes = [psutil.Process(pid) for pid in (worker.process.pid, traffic.deployment.broker.pid)]
     before = [sum(process.cpu_times()[:2]) for process in processes]
-    own, far, records = traffic.run(*arguments)
+    own, unanswered, far, records = traffic.run(*arguments)
     cpu = [sum(process.cpu_times()[:2]) - earlier for process, earlier in zip(processes, before, strict=True)]
     finished = [seconds for seconds in far if np.isfinite(seconds)]
-    say(f"{name}: own list {percentiles(own)}")
+    say(f"{name}: own list {percentiles(own)}, {unanswered} unanswered")
     say(f"  two hops {percentiles(finished, 's')}, {len(far) - len(finished)} unfinished")
     say(f"  {records:.1f} records an event; CPU s: worker {cpu[0]:.0f}, broker {cpu[1]:.0f}; {memory(worker)}")
 

@@ -194,3 +194,13 @@ def test_many_holders_of_few_tags_change_at_once():
         ("rock", 1000),
         ("piano", 2000),
     ]
+
+
+def test_the_acting_user_is_refreshed_before_those_whom_a_hidden_celebrity_leaves_without_a_list():
+    audience = [follow(f"fan{number}", "star") for number in range(5000)]
+    engine = engine_with([*audience, tags("star", "jazz"), tags("b", "rock")], {"tags.min_users": 1})
+    engine.changes()
+    engine.apply({"type": "hide", "user": "star"})
+    engine.refresh(20, may_sweep=True)
+    engine.apply(follow("z", "b"))
+    assert "z" in [record.user for record in engine.refresh(20, may_sweep=True).records()]

@@ -5,6 +5,7 @@ import json
 import random
 from collections import Counter
 
+import msgspec
 import pytest
 from processes import tagtide
 from samples import as_lists
@@ -15,6 +16,10 @@ from tagtide.streams.importers.rows import Choices
 from tagtide.streams.importers.tables import import_table
 
 JANUARY_31 = 1_706_659_200
+
+
+def written(batches):
+    return [event for batch in batches for event in json.loads(msgspec.json.encode(batch))]
 
 
 class Listener:
@@ -35,7 +40,7 @@ def read(tmp_path):
         (tmp_path / "table").write_bytes(text.encode())
         listener = Listener()
         batches = import_table(kind, str(tmp_path / "table"), Choices(**choices), listener, "utf-8-sig", headless)
-        return [tuple(event.values()) for batch in batches for event in batch] + listener.rejects
+        return [tuple(event.values()) for event in written(batches)] + listener.rejects
 
     return read
 
@@ -97,8 +102,8 @@ def test_one_tag_a_row_or_a_list_in_a_cell(read, text):
 
 def test_interactions_come_out_as_totals(read):
     assert read("interactions", "user,target,ts\na,b,2024-01-30\na,c,\na,b,2024-01-31\n") == [
-        ("retweet", "a", "b", JANUARY_31, 2),
         ("retweet", "a", "c", 0, 1),
+        ("retweet", "a", "b", JANUARY_31, 2),
     ]
     assert read("interactions", "1 2 5\n1 2 3\n", interaction="mention") == [("mention", "1", "2", 0, 8)]
     assert read("interactions", "from,to,type,weight\na,b,Reply,2.0\n") == [("comment", "a", "b", 0, 2)]
@@ -110,7 +115,7 @@ def test_totals_that_do_not_fit_in_memory(monkeypatch):
     rng = random.Random(0)
     pairs = [(str(rng.randrange(100)), str(rng.randrange(100))) for _ in range(20_000)]
     events = [{"type": "retweet", "user": user, "target": target, "total": 1, "ts": 0} for user, target in pairs]
-    summed = [event for batch in totals.summed(events[n : n + 500] for n in range(0, 20_000, 500)) for event in batch]
+    summed = written(totals.summed(events[n : n + 500] for n in range(0, 20_000, 500)))
     assert sorted(((e["user"], e["target"]), e["total"]) for e in summed) == sorted(Counter(pairs).items())
 
 

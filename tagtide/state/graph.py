@@ -94,6 +94,8 @@ class Graph:
         rewired = distinct(linked, shielded, self._aged())
         courted = np.concatenate([rewired[:0], *map(self._read_follows, pieces(rewired))])
         relisted = self._recount(distinct(profiled, rewired, courted))
+        # When a celebrity hides, a million users may lose their lists. They must not crowd out those who acted.
+        relisted = np.setdiff1d(relisted, shielded) if len(relisted) else relisted
         revealed = self.statistics.settle(self._population)
         retagged = distinct(retagged, self.holds.backward.take(revealed).data)
         return Movement(

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from operator import itemgetter
@@ -16,10 +16,9 @@ from tagtide.streams.importers.cells import LIST_SEPARATORS, AmbiguousError
 from tagtide.streams.importers.layout import COMMENT, SAMPLE_LINES, Layout, find_layout, rows_of
 from tagtide.streams.importers.roles import TableKind
 from tagtide.streams.importers.rows import Choices, RowReader
-from tagtide.streams.importers.totals import summed
 from tagtide.streams.logs import Listener, opened
 
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 2048
 _ODD_START = re.compile(r"\n[#%/\s]")
 _LINE_END = re.compile(r"\r\n?|\n")
 _NOT_TEXT = {"PK\x03\x04": "a workbook or a zip archive; save it as CSV", "\x1f\x8b": "gzipped; name it *.gz"}
@@ -27,9 +26,14 @@ _NOT_TEXT = {"PK\x03\x04": "a workbook or a zip archive; save it as CSV", "\x1f\
 
 def import_table(
     kind: TableKind, path: str, choices: Choices, listener: Listener, encoding: str, headless: bool
-) -> Iterator[list[Imported]]:
+) -> Iterator[Sequence[object]]:
+    """Batches of events, ready to be written as JSON."""
     batches = _read(kind, path, choices, listener, encoding, headless)
-    return summed(batches) if kind == "interactions" else batches
+    if kind != "interactions":
+        return batches
+    from tagtide.streams.importers.totals import summed  # It loads NumPy, which the other kinds do without.
+
+    return summed(batches)
 
 
 def _read(
