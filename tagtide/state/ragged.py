@@ -142,7 +142,7 @@ class Rows:
         old = self.view.data
         if end > len(old):
             # Spare capacity takes no memory until it is written, and a copy of a large array would take it twice.
-            spare = _SPARE_BYTES // old.itemsize if end * old.itemsize > 2**23 else 7 * end + 1024
+            spare = min(_SPARE_BYTES // old.itemsize, 15 * end + 1024)
             self.view = self.view._replace(data=np.empty(end + max(spare, end // 2), old.dtype))
             self.view.data.view(np.uint8)[: self._end * old.itemsize] = old[: self._end].view(np.uint8)
         self._end = end
