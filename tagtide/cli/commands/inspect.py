@@ -13,6 +13,7 @@ from tagtide.cli.terminal import Reading, output, printable, write_json_lines
 from tagtide.errors import UsageError
 
 if TYPE_CHECKING:
+    from tagtide.engine import Engine
     from tagtide.settings import Settings
 
 app = typer.Typer()
@@ -32,10 +33,8 @@ def explain(
     assignments: Set = None,
 ) -> None:
     """Say why each of a user's tags, or accounts, was suggested."""
-    settings, reading = settings_from(config, assignments), Reading(logs or [])
-    settings = settings.changed({"accounts.enabled": accounts})
-    with reading:
-        engine = engine_from_logs(logs, settings, reading) if logs else None
+    settings = settings_from(config, assignments).changed({"accounts.enabled": accounts})
+    engine, reading = _take_logs(logs, settings)
 
     from tagtide.cli.prose import account_lines, explanation_lines
     from tagtide.engine.explanation import AccountExplanation, Explanation
@@ -66,9 +65,8 @@ def related(
     assignments: Set = None,
 ) -> None:
     """Show a tag's count, idf and co-occurring tags."""
-    settings, reading = settings_from(config, assignments), Reading(logs or [])
-    with reading:
-        engine = engine_from_logs(logs, settings, reading) if logs else None
+    settings = settings_from(config, assignments)
+    engine, reading = _take_logs(logs, settings)
 
     from tagtide.cli.prose import related_lines
     from tagtide.engine.explanation import Related
@@ -109,6 +107,12 @@ def export(
             tables = run_with_kafka(tables_from_changelogs(settings.kafka), settings)
         write_json_lines(stream, export(tables, user))
     reading.exit_if_bad(skip_bad)
+
+
+def _take_logs(logs: list[str] | None, settings: "Settings") -> tuple["Engine | None", Reading]:
+    """No engine where there is no log, and a worker is to be asked."""
+    with Reading(logs or []) as reading:
+        return engine_from_logs(logs, settings, reading) if logs else None, reading
 
 
 def _ask(settings: "Settings", url: str | None, what: str, query: dict[str, str], kind: type[Answer]) -> Answer:
