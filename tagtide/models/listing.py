@@ -1,11 +1,9 @@
 """From scored tags to a list, for the rankers that score all their candidates before Step 3."""
 
-import numpy as np
-
 from tagtide.compiled import Array, kernel
 from tagtide.models.ranker import Scene
 from tagtide.models.redundancy import Sieve, admit, begin
-from tagtide.models.selection import Scored, select
+from tagtide.models.selection import Scored, bar_for, select, to_front
 from tagtide.state.ragged import Ragged
 
 
@@ -31,27 +29,9 @@ def shortlist(text: Ragged, candidates: Scored, count: int, least: int, most: in
 
     Far quicker than sorting them. Which are kept does not depend on the order in which they stand.
     """
-    if count <= most:
-        return count
-    scores, low, high = candidates.scores[:count], 0.0, 0.0
-    for score in scores:
-        high = max(high, 2 * score)
-    for _ in range(12):
-        bar, above = np.sqrt(low * high) if low else high / 16, 0
-        for index in range(count):
-            above += scores[index] >= bar
-        if above < least:
-            high = bar
-            continue
-        low = bar
-        if above <= most:
-            break
-    size = 0
-    for index in range(count):
-        candidates.tags[size], scores[size] = candidates.tags[index], scores[index]
-        size += scores[index] >= low
+    size = to_front(candidates, count, bar_for(candidates.scores[:count], least, most))
     if size > most:
         size = select(text, candidates, size, spare, least)
         for index in range(size):
-            candidates.tags[index], scores[index] = spare.tags[index], spare.scores[index]
+            candidates.tags[index], candidates.scores[index] = spare.tags[index], spare.scores[index]
     return size

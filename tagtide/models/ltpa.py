@@ -12,7 +12,7 @@ from tagtide.models.redundancy import Sieve, Sieves, admit, begin
 from tagtide.models.selection import Scored, beats, room_for, select
 from tagtide.settings.ranking import TagSettings
 from tagtide.state.graph import Movement
-from tagtide.state.ragged import Ragged
+from tagtide.state.ragged import Ragged, row, summon_bounds, summon_whole
 
 
 class _Parameters(NamedTuple):
@@ -66,7 +66,9 @@ def _rank(
 ) -> None:
     network, k = scene.network, lists.shape[1]
     for position in range(len(users)):
-        user = users[position]
+        user, following = users[position], users[min(position + 1, len(users) - 1)]
+        summon_bounds(cache, row(network.followees, following))
+        summon_whole(network.shares, following)
         size = propagate(network, cache, user, parameters.radius, scratch.vector)
         candidates = drain(scratch.vector, size, network.idf, scratch.candidates)
         seeds, selected = 0, 0

@@ -5,6 +5,7 @@ A stale row of G is computed anew, never patched, so rounding does not pile up. 
 not be suggested, which are most of the vocabulary.
 """
 
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,11 @@ import numpy as np
 from tagtide.compiled import Array, Threads, kernel
 from tagtide.models.selection import Scored
 from tagtide.state.graph import Movement, Network
-from tagtide.state.ragged import ID, Ragged, Rows, blank, grown, row, summon, take
+from tagtide.state.ragged import ID, Ragged, Rows, grown, packed, row, summon, summon_bounds, summon_whole, take
 
 WEIGHTED_TAG = np.dtype([("tag", np.uint32), ("weight", np.float64)])
+_ROWS_AHEAD = 3
+_BATCH = 2**16  # Entries of G that are computed before they are stored: few enough to stay in the processor's cache.
 
 
 class Accumulator(NamedTuple):
@@ -35,6 +38,7 @@ class Neighbourhoods:
         self.rows = Rows(WEIGHTED_TAG)
         self._fresh = np.zeros(0, bool)
         self._threads = threads
+        self._storing = Lock()
 
     def notice(self, network: Network, movement: Movement) -> None:
         self.rows.grow(len(network.tags.size))
@@ -48,47 +52,54 @@ class Neighbourhoods:
             return
         if radius == 3:
             users = np.unique(take(network.followees, users).data)
-        stale = np.empty((2, min(network.followees.size[users].sum(), len(self._fresh))), ID)
-        count = _claim_stale(network, users, self._fresh, stale)
-        owners, most = stale[0, :count], stale[1, :count]
+        stale = np.empty(min(network.followees.size[users].sum(), len(self._fresh)), ID)
+        stale = np.sort(stale[: _claim_stale(network.followees, users, self._fresh, stale)])
 
-        def compute(thread: int, piece: slice) -> tuple[Array, Ragged]:
-            rows = blank(most[piece], WEIGHTED_TAG)
-            _neighbourhoods(network, owners[piece], accumulators[thread], rows)
-            return owners[piece], rows
+        def compute(thread: int, piece: slice) -> None:
+            owners, room = stale[piece], np.empty(_BATCH + len(network.idf), WEIGHTED_TAG)
+            while len(owners):
+                sizes = np.empty(len(owners), ID)
+                count = _neighbourhoods(network, owners, accumulators[thread], sizes, room)
+                with self._storing:
+                    self.rows.replace(owners[:count], packed(sizes[:count], room))
+                owners = owners[count:]
 
-        for piece_owners, rows in self._threads.run(compute, count, smallest=256):
-            self.rows.replace(piece_owners, rows)
+        self._threads.run(compute, len(stale), smallest=256)
 
 
 @kernel
-def _claim_stale(network: Network, users: Array, fresh: Array, stale: Array) -> int:
-    """List the users' followees whose rows are stale, each with a bound on its row's size, and mark them fresh."""
+def _claim_stale(followees: Ragged, users: Array, fresh: Array, stale: Array) -> int:
+    """List the users' followees whose rows are stale, and mark them fresh."""
     count = 0
-    for user in users:
-        for followee in row(network.followees, user):
+    for position in range(len(users)):
+        summon_whole(followees, users[min(position + _ROWS_AHEAD, len(users) - 1)])
+        for followee in row(followees, users[position]):
             if not fresh[followee]:
-                fresh[followee] = True
-                most = np.int64(network.tags.size[followee])
-                for other in row(network.followees, followee):
-                    most += network.tags.size[other]
-                stale[0, count], stale[1, count] = followee, min(most, len(network.idf))
+                fresh[followee], stale[count] = True, followee
                 count += 1
     return count
 
 
 @kernel
-def _neighbourhoods(network: Network, users: Array, vector: Accumulator, out: Ragged) -> None:
-    """G[u] = T[u] + Σ P[u,v] · T[v]"""
-    end = 0
+def _neighbourhoods(network: Network, users: Array, vector: Accumulator, sizes: Array, out: Array) -> int:
+    """G[u] = T[u] + Σ P[u,v] · T[v], row after row until `out` holds a batch. Returns how many rows that is."""
+    end, last = 0, len(users) - 1
     for position in range(len(users)):
+        # Each of these needs what the one before has fetched.
+        summon_whole(network.followees, users[min(position + 3, last)])
+        summon_whole(network.shares, users[min(position + 3, last)])
+        summon_bounds(network.tags, row(network.followees, users[min(position + 2, last)]))
+        summon(network.tags, row(network.followees, users[min(position + 1, last)]))
         size = add_one_hop(network, users[position], vector, add_tags(network.tags, users[position], 1.0, vector, 0))
-        out.start[position] = end
+        start = end
         for tag in vector.touched[:size]:
-            out.data[end]["tag"], out.data[end]["weight"] = tag, vector.sums[tag]
+            out[end]["tag"], out[end]["weight"] = tag, vector.sums[tag]
             vector.sums[tag] = 0.0
             end += network.idf[tag] > 0
-        out.size[position] = end - out.start[position]
+        sizes[position] = end - start
+        if end >= _BATCH:
+            return position + 1
+    return len(users)
 
 
 @kernel
@@ -104,7 +115,6 @@ def add_tags(tags: Ragged, user: int, influence: float, vector: Accumulator, siz
 def add_one_hop(network: Network, user: int, vector: Accumulator, size: int) -> int:
     """Add (PT)[user]."""
     followees, shares = row(network.followees, user), row(network.shares, user)
-    summon(network.tags, followees)
     for index in range(len(followees)):
         size = add_tags(network.tags, followees[index], shares[index], vector, size)
     return size
@@ -117,6 +127,8 @@ def _add_two_hops(network: Network, cache: Ragged, user: int, influence: float, 
     followees, shares = row(network.followees, user), row(network.shares, user)
     summon(cache, followees)
     for index in range(len(followees)):
+        if index + _ROWS_AHEAD < len(followees):
+            summon_whole(cache, followees[index + _ROWS_AHEAD])
         share = influence * shares[index]
         if share > 0:
             for entry in row(cache, followees[index]):

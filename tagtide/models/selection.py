@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.compiled import Array, kernel
-from tagtide.state.ragged import ID, Ragged
+from tagtide.state.ragged import ID, Ragged, summon
 from tagtide.state.vocabulary import precedes
 
 # Scores this close are equal. Sums that are equal on paper differ by rounding, and so by the order of the events.
@@ -44,10 +44,46 @@ def offer(text: Ragged, best: Scored, size: int, limit: int, tag: int, score: fl
 @kernel
 def select(text: Ragged, candidates: Scored, count: int, best: Scored, limit: int) -> int:
     """Put the best `limit` of the first `count` candidates in `best`, in order. Returns how many there are."""
-    size, bar = 0, -np.inf
-    for index in range(count):
-        if candidates.scores[index] >= bar:
-            size = offer(text, best, size, limit, candidates.tags[index], candidates.scores[index])
-            if size == limit:
-                bar = best.scores[size - 1] - 2 * TIE * abs(best.scores[size - 1])
+    bar = bar_for(candidates.scores[:count], limit, limit + limit // 4)
+    contenders, size = to_front(candidates, count, bar * (1 - 2 * TIE)), 0
+    summon(text, candidates.tags[:contenders])
+    for index in range(contenders):
+        size = offer(text, best, size, limit, candidates.tags[index], candidates.scores[index])
     return size
+
+
+@kernel
+def to_front(candidates: Scored, count: int, bar: float) -> int:
+    """Move the candidates that reach the bar before the others. Returns their number."""
+    tags, scores, size = candidates.tags, candidates.scores[:count], 0
+    for index in range(len(scores)):
+        if scores[index] >= bar:
+            tags[size], tags[index] = tags[index], tags[size]
+            scores[size], scores[index] = scores[index], scores[size]
+            size += 1
+    return size
+
+
+@kernel
+def bar_for(scores: Array, least: int, most: int) -> float:
+    """A score that at least `least` of these reach and, unless many are close, at most `most`.
+
+    A bisection, since counting takes several scores at a time and keeping the best in order does not.
+    """
+    if len(scores) <= most:
+        return -np.inf
+    bits, highest = scores.view(np.int64), 0  # Positive floats are in the order of their bits, whose `max` is quicker.
+    for index in range(len(bits)):
+        highest = max(highest, bits[index])
+    low, high = 0.0, 2 * float(np.int64(highest).view(np.float64))
+    for _ in range(12):
+        bar, above = np.sqrt(low * high) if low else high / 16, 0
+        for index in range(len(scores)):
+            above += scores[index] >= bar
+        if above < least:
+            high = bar
+            continue
+        low = bar
+        if above <= most:
+            break
+    return low if low else -np.inf

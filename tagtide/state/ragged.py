@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from tagtide.compiled import Array, copy_memory, inlined, kernel, prefetch
 
 ID = np.int32
+_CACHE_LINE = 64  # Bytes.
 _SPARE_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 8
 
 
@@ -33,6 +34,21 @@ def summon(rows: Ragged, indices: Array) -> None:
     for index in indices[:64]:
         prefetch(rows.size, index)
         prefetch(rows.data, rows.start[index])
+
+
+@kernel
+def summon_whole(rows: Ragged, index: int) -> None:
+    """Have all of one row fetched from memory, while the rows before it are read."""
+    for offset in range(0, rows.size[index], _CACHE_LINE // rows.data.itemsize):
+        prefetch(rows.data, rows.start[index] + offset)
+
+
+@kernel
+def summon_bounds(rows: Ragged, indices: Array) -> None:
+    """The step before `summon`, which has to wait for the rows' starts."""
+    for index in indices[:64]:
+        prefetch(rows.size, index)
+        prefetch(rows.start, index)
 
 
 def packed(size: Array, data: Array) -> Ragged:
