@@ -89,15 +89,16 @@ class Threads:
         self._pool = ThreadPoolExecutor(max(1, self.size - 1), thread_name_prefix="kernel")
 
     def run(self, work: Callable[[int, slice], Result], total: int, smallest: int = 64) -> list[Result]:
-        """Call `work(thread, piece)` for pieces that cover `range(total)`. Returns the results in no order."""
+        """Call `work(thread, piece)` for pieces that cover `range(total)`. Returns the results in order."""
         step = max(smallest, -(-total // (8 * self.size)))
-        starts = count(0, step)
+        numbers, results = count(), [cast(Result, None)] * -(-total // step)
 
-        def take(thread: int) -> list[Result]:
-            results = []
-            while (start := next(starts)) < total:
-                results.append(work(thread, slice(start, min(start + step, total))))
-            return results
+        def take(thread: int) -> None:
+            while (number := next(numbers)) < len(results):
+                results[number] = work(thread, slice(number * step, min((number + 1) * step, total)))
 
-        others = [self._pool.submit(take, thread) for thread in range(1, min(self.size, -(-total // step)))]
-        return take(0) + [result for other in others for result in other.result()]
+        others = [self._pool.submit(take, thread) for thread in range(1, min(self.size, len(results)))]
+        take(0)
+        for other in others:
+            other.result()
+        return results

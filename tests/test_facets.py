@@ -73,16 +73,19 @@ def test_a_sensitive_tag_is_evidence_though_never_suggested_and_the_user_can_opt
     assert (rendered.text, rendered.filled.tolist()) == (b'{"user":"a","tags":[]}\n', [False])
 
 
+def as_published(records):
+    return {record.user.encode(): msgspec.json.encode(record) for record in records}
+
+
 def test_restored_records_are_published_again_only_if_their_facets_differ(inferring):
     records = engine_with(WORKED_EXAMPLE, inferring).changes()
     same, changed, off = (engine_with(WORKED_EXAMPLE, settings) for settings in (inferring, inferring, {}))
     for engine in (same, off):
-        engine.settle()
-        engine.restore_published(records)
+        engine.restore_published("tags", as_published(records))
     assert same.changes() == []
     assert [record.user for record in off.changes()] == [record.user for record in records if record.facets]
     records[0].facets[0].value = "Rock"
-    changed.restore_published(records)
+    changed.restore_published("tags", as_published(records))
     assert [record.user for record in changed.changes()] == ["a"]
 
 

@@ -22,11 +22,11 @@ from tagtide.resources.accounts import account_ranker, read_classes
 from tagtide.settings import Settings
 from tagtide.state.graph import Graph, Movement
 from tagtide.state.names import NOBODY
-from tagtide.state.ragged import ID, distinct, grouped, packed, pieces
+from tagtide.state.ragged import ID, distinct, grouped, grown, packed, pieces
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 _decode_lines = msgspec.json.Decoder(AccountList).decode_lines
-_NAMED = slice(0, 3)  # The integers of the ledger that are users. The source and the user's class follow.
+_NAMING = ("account", "first", "second")  # The fields of a place that are users.
 _SHOWN_SIGNALS = ("acceptance", "followees_following", "followed_by_alike", "accepted_by_accepters", "fond", "sim")
 
 
@@ -38,7 +38,8 @@ class AccountFeed:
         self.society = society = Society(settings, graph, *read_classes(chosen.classes))
         self.desks = desks = Desks(society, threads)
         self.ranker = account_ranker(chosen.ranker, society, desks)
-        self.ledger = Ledger(chosen.k, 5, settings.publish.tolerance)
+        self.ledger = Ledger(chosen.k, settings.publish.tolerance)
+        self._named = np.zeros((0, len(_NAMING) * chosen.k), ID)  # By user: who is in their last list.
         self._filler = TwoHops(society, desks)
         self._fallback = MostFollowed(society, desks) if chosen.fallback else None
         self._graph, self._users, self._k = graph, graph.tables.users, chosen.k
@@ -47,11 +48,13 @@ class AccountFeed:
         """Returns the movement with the users added whose account lists it makes urgent."""
         version, shunned = self.society.version, self.society.notice(movement)
         self.ledger.grow(self._users.count)
+        self._named = grown(self._named, self._users.count)
         if version == self.society.version:
             return movement
         scheduler.drift()  # Ranks, rates and the mapping of keywords to categories reach everyone.
         gone = distinct(shunned, movement.toggled)
-        shielded = distinct(movement.shielded, self.ledger.naming(gone, _NAMED)) if len(gone) else movement.shielded
+        naming = np.flatnonzero(np.isin(self._named, gone).any(axis=1)) if len(gone) else gone
+        shielded = distinct(movement.shielded, naming)
         return movement._replace(acted=distinct(movement.acted, movement.posted), shielded=shielded)
 
     def entitled(self, users: Array) -> Array:
@@ -83,8 +86,8 @@ class AccountFeed:
 
     def refresh(self, users: Array) -> Rendered:
         lists = self.rank(users, self.entitled(users))
-        changed = self._enter(users, lists, self.society.classes(users))
-        return self._render(users[changed], lists[changed])
+        self._named[users] = np.hstack([lists[field] for field in _NAMING])
+        return self.ledger.enter(self._render(users, lists))
 
     def lists(self, users: Array) -> Rendered:
         """Those of these users' lists that are not empty."""
@@ -113,22 +116,6 @@ class AccountFeed:
     def records(rendered: Rendered) -> list[AccountList]:
         return _decode_lines(rendered.text)
 
-    def restore(self, records: Sequence[AccountList]) -> None:
-        """Take these records, of distinct users, as already published."""
-        shown = [entry for record in records for entry in record.accounts[: self._k]]
-        sizes = np.array([len(record.accounts) for record in records], int)
-        filled, lists = np.arange(self._k) < sizes[:, None], np.zeros((len(records), self._k), PLACE)
-        named = self._users.ids(name for entry in shown for name in [entry.account, *entry.followed_by, "", ""][:3])
-        lists["account"][filled], lists["first"][filled], lists["second"][filled] = named.reshape(-1, 3).T
-        lists["source"][filled] = [SOURCES.index(entry.source) for entry in shown]
-        lists["score"][filled] = [entry.score for entry in shown]
-        classes = np.array([CLASSES.index(record.user_class or "fake") for record in records], ID)
-        classes[sizes > self._k] = -1  # So that it is published again.
-        users = self._users.ids(record.user for record in records)
-        self.ledger.grow(self._users.count)
-        self.ledger.clear(users)
-        self._enter(users, lists, classes)
-
     def explain(self, name: str) -> AccountExplanation:
         user, society = self._users.find(name), self.society
         if self._graph.absent[user]:
@@ -156,12 +143,6 @@ class AccountFeed:
         followers = int(self._graph.follows.backward.size[account])
         return AccountReason(
             entry, why, category, followers, {term: float(f"{value:.6g}") for term, value in terms.items()}
-        )
-
-    def _enter(self, users: Array, lists: Array, classes: Array) -> Array:
-        fields = [lists[field] for field in ("account", "first", "second", "source")]
-        return self.ledger.update(
-            users, np.stack([*fields, classes[:, None] * (fields[0] != 0)], axis=2), lists["score"]
         )
 
     def _render(self, users: Array, lists: Array) -> Rendered:

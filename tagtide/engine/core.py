@@ -1,6 +1,6 @@
 """The engine: events in, lists out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from itertools import chain
 from operator import attrgetter
@@ -24,7 +24,7 @@ from tagtide.resources.synonyms import synonym_sources
 from tagtide.settings import Settings, load_settings
 from tagtide.state.duplicates import RecentIds, find_duplicates
 from tagtide.state.graph import Graph
-from tagtide.state.ragged import ID, distinct, grown, pieces
+from tagtide.state.ragged import ID, distinct, grown, packed, pieces
 from tagtide.state.tables import Tables
 
 if TYPE_CHECKING:
@@ -62,12 +62,13 @@ class Engine:
         self._tags = TagFeed(settings, self.graph, threads, forest)
         self.ranker, self.profiler = self._tags.ranker, self._tags.profiler
         self._accounts: AccountFeed | None = None
-        self._owed = {"tags": np.zeros(0, ID)}
+        self._ledgers = {"tags": self._tags.ledger}
         if settings.accounts.enabled:
             from tagtide.engine import accounts
 
             self._accounts = accounts.AccountFeed(settings, self.graph, threads)
-            self._owed["accounts"] = np.zeros(0, ID)
+            self._ledgers["accounts"] = self._accounts.ledger
+        self._owed = dict.fromkeys(self._ledgers, np.zeros(0, ID))
         self._recent_ids = RecentIds(settings.events.duplicate_window)
         self._version = 0
 
@@ -226,12 +227,15 @@ class Engine:
         rendered = self._tags.refresh(scene, users)
         return rendered._replace(accounts=self._accounts.refresh(users)) if self._accounts and len(users) else rendered
 
-    def restore_published(self, records: Sequence[TagList]) -> None:
-        """Take these records, of distinct users, as already published."""
-        self._tags.restore(records)
+    def restore_published(self, kind: str, records: Mapping[bytes, bytes | None]) -> None:
+        """Take these records of "tags" or "accounts", by user, as already published."""
+        users, values = self.tables.users.ids(map(bytes.decode, records)), [text or b"" for text in records.values()]
+        sizes, ledger = np.fromiter(map(len, values), ID), self._ledgers[kind]
+        ledger.grow(self.tables.users.count)
+        ledger.restore(users, packed(sizes, np.frombuffer(b"".join(values), np.uint8)))
 
     def forget_published(self, users: Array) -> None:
-        for ledger in [self._tags.ledger, *([self._accounts.ledger] if self._accounts else [])]:
+        for ledger in self._ledgers.values():
             ledger.grow(self.tables.users.count)
             ledger.clear(users)
 
@@ -250,7 +254,6 @@ class Engine:
         self._looked_up[gone] = False
         if len(known):
             self._thesaurus.forget(known, texts[known].tolist())
-        self._tags.ledger.forget_unused()
         return len(gone)
 
     def _look_up(self, named: Array) -> None:

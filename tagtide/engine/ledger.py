@@ -1,97 +1,102 @@
-"""What was last published for each user, and so whether a new list is worth a record."""
+"""What was last published for each user, and so whether a new record is worth publishing.
 
-from collections.abc import Sequence
+It reads the records themselves, so it is the same for tags, facets and accounts, and for what a topic gives back.
+Of each it keeps the scores, and a 64-bit hash of all the rest.
+"""
+
+import secrets
+from typing import NamedTuple
 
 import numpy as np
 
-from tagtide.compiled import Array
-from tagtide.models.ranker import FROM_NETWORK, FROM_POPULARITY, FROM_POSTS, UNKNOWN
-from tagtide.output import Suggestion, TagList
-from tagtide.state.ragged import ID, grown
-from tagtide.state.vocabulary import Vocabulary
+from tagtide.compiled import Array, kernel
+from tagtide.engine.rendering import Rendered
+from tagtide.state.ragged import Ragged, grown, row, take
 
-_TAG, _ORIGIN, _LABEL = range(3)
-_ORIGINS = {"network": FROM_NETWORK, "popular": FROM_POPULARITY, "posts": FROM_POSTS}
+# How "score": and "confidence": end. Inside a string a quote has a backslash before it.
+_BEFORE_A_SCORE = int.from_bytes(b'e":')
+_MINUS, _POINT, _ZERO, _NINE, _EXPONENT = b"-.09e"
+
+
+class _Gist(NamedTuple):
+    hashes: Array  # 0 for an empty list.
+    scores: Array
 
 
 class Ledger:
-    """Each place of a user's row has a score and some integers. The first is 0 where the place is empty."""
-
-    def __init__(self, places: int, integers: int, tolerance: float) -> None:
-        self._tolerance = tolerance
-        self._places = np.zeros((0, places, integers), ID)
-        self._scores = np.zeros((0, places), np.float32)
+    def __init__(self, scores: int, tolerance: float) -> None:
+        """`scores` is the most that a record has."""
+        self._tolerance, self._seed = tolerance, secrets.randbits(63)
+        self._last = _Gist(np.zeros(0, np.int64), np.zeros((0, scores), np.float32))
 
     def grow(self, users: int) -> None:
-        self._places, self._scores = grown(self._places, users), grown(self._scores, users)
+        self._last = _Gist(grown(self._last.hashes, users), grown(self._last.scores, users))
 
     def has_list(self, users: Array) -> Array:
-        return np.asarray(self._places[users, 0, 0] != 0)
+        return np.asarray(self._last.hashes[users] != 0)
 
-    def naming(self, ids: Array, integers: slice) -> Array:
-        """The users who have one of these among some of their integers."""
-        return np.flatnonzero(np.isin(self._places[:, :, integers], ids).any(axis=(1, 2))).astype(ID)
-
-    def update(self, users: Array, places: Array, scores: Array) -> Array:
-        """Record the lists that have changed enough. Returns their mask."""
-        scores, before = scores.astype(np.float32), self._scores[users]
+    def enter(self, rendered: Rendered) -> Rendered:
+        """Take the records that differ enough from the last as published, and return them."""
+        users, lines = rendered.users, rendered.lines()
+        new = self._gist(lines, rendered.filled)
+        before = self._last.scores.take(users, axis=0)
         # Against the smaller of the two, so that the tolerance holds whichever a reader divides by.
-        moved = np.abs(scores - before) > self._tolerance * np.minimum(np.abs(scores), np.abs(before))
-        changed = moved.any(axis=1) | (places != self._places[users]).any(axis=(1, 2))
-        self._places[users[changed]], self._scores[users[changed]] = places[changed], scores[changed]
-        return np.asarray(changed)
+        moved = np.abs(new.scores - before) > self._tolerance * np.minimum(np.abs(new.scores), np.abs(before))
+        changed = np.flatnonzero(moved.any(axis=1) | (new.hashes != self._last.hashes[users]))
+        self._last.hashes[users[changed]], self._last.scores[users[changed]] = new.hashes[changed], new.scores[changed]
+        text = take(lines._replace(size=lines.size + 1), changed).data.tobytes()
+        return Rendered(users[changed], rendered.filled[changed], text)
+
+    def restore(self, users: Array, records: Ragged) -> None:
+        """Take these records, of distinct users, as the last published. An empty one is a tombstone."""
+        self._last.hashes[users], self._last.scores[users] = self._gist(records, records.size > 0)
 
     def clear(self, users: Array) -> None:
-        self._places[users], self._scores[users] = 0, 0
+        self._last.hashes[users], self._last.scores[users] = 0, 0
+
+    def _gist(self, records: Ragged, filled: Array) -> _Gist:
+        gist = _Gist(np.zeros(len(filled), np.int64), np.zeros((len(filled), self._last.scores.shape[1]), np.float32))
+        _skim(records, filled, self._seed, gist)
+        return gist
 
 
-class TagLedger(Ledger):
-    """A user's row has k places for tags, and then `extra` for facets. One with UNKNOWN in it is published again."""
+@kernel
+def _skim(records: Ragged, filled: Array, seed: int, out: _Gist) -> None:
+    for position in range(len(filled)):
+        if not filled[position]:
+            continue
+        text, scores = row(records, position), out.scores[position]
+        mixed, recent, at, found = seed, 0, 0, 0
+        while at < len(text):
+            byte = text[np.uint64(at)]
+            if recent & 0xFFFFFF == _BEFORE_A_SCORE and _MINUS <= byte <= _NINE and found < len(scores):
+                scores[found], at = _read_number(text, at)
+                found, recent = found + 1, 0
+            else:
+                mixed, recent, at = (mixed ^ byte) * 0x2545F4914F6CDD1D, recent << 8 | byte, at + 1
+        out.hashes[position] = mixed | 1
 
-    def __init__(self, k: int, extra: int, tolerance: float, vocabulary: Vocabulary) -> None:
-        super().__init__(k + extra, 3, tolerance)
-        self._k = k
-        self._vocabulary = vocabulary
 
-    def has_list(self, users: Array) -> Array:
-        return np.asarray(super().has_list(users) | self._places[users, self._k :, _TAG].any(axis=1))
+@kernel
+def _read_number(text: Array, at: int) -> tuple[float, int]:
+    """The JSON number that starts here, and where it ends."""
+    digits, divisor, at = _read_decimal(text, at)
+    if at < len(text) and text[at] == _EXPONENT:
+        exponent, _, at = _read_decimal(text, at + 1)
+        divisor /= 10.0**exponent
+    return digits / divisor, at
 
-    def enter(self, users: Array, lists: Array, labels: Array) -> Array:
-        places = np.stack([lists["tag"], lists["origin"], labels[lists["tag"]]], axis=2)
-        places[:, self._k :, _LABEL] = 0
-        return self.update(users, places, lists["score"])
 
-    def restore(self, users: Array, records: Sequence[TagList], facets: Array | None) -> None:
-        """Take these records, of distinct users, as the last published. `facets` holds theirs as entries."""
-        k = self._k
-        self.clear(users)
-        sizes = np.array([len(record.tags) for record in records], np.int64)
-        filled = np.nonzero(np.arange(k) < sizes[:, None])
-        entries = [entry for record in records for entry in record.tags[:k]]
-        tags, spellings = self._vocabulary.tags.get, self._vocabulary.spellings.get
-        for column, values in (
-            (_TAG, [tags(entry.tag, UNKNOWN) for entry in entries]),
-            (_ORIGIN, list(map(self._origin, entries))),
-            (_LABEL, [spellings(entry.label, UNKNOWN) for entry in entries]),
-        ):
-            self._places[users[filled[0]], filled[1], column] = values
-        self._scores[users[filled[0]], filled[1]] = [entry.score for entry in entries]
-        self._places[users[sizes > k], 0, _TAG] = UNKNOWN
-        if facets is None:
-            self._places[users[[bool(record.facets) for record in records]], 0, _TAG] = UNKNOWN
+@kernel
+def _read_decimal(text: Array, at: int) -> tuple[float, float, int]:
+    """Its digits as a whole number, the power of ten to divide them by, and where it ends."""
+    sign, digits, divisor, step = 1.0, 0.0, 1.0, 1.0
+    while at < len(text) and _MINUS <= text[at] <= _NINE:
+        if text[at] == _MINUS:
+            sign = -1.0
+        elif text[at] == _POINT:
+            step = 10.0
         else:
-            self._places[users, k:, _TAG], self._places[users, k:, _ORIGIN] = facets["tag"], facets["origin"]
-            self._scores[users, k:] = facets["score"]
-
-    def _origin(self, entry: Suggestion) -> int:
-        if entry.parent is not None:
-            return self._vocabulary.tags.get(entry.parent, UNKNOWN)
-        return _ORIGINS.get(entry.source, UNKNOWN)
-
-    def forget_unused(self) -> None:
-        """Call when the vocabulary has freed ids, before it gives them to other texts."""
-        tags, spellings = self._vocabulary.tags, self._vocabulary.spellings
-        for column, names in ((_TAG, tags), (_ORIGIN, tags), (_LABEL, spellings)):
-            ids, freed = self._places[:, :, column], names.texts == ""
-            freed[0] = False
-            ids[freed[np.maximum(ids, 0)]] = UNKNOWN
+            digits, divisor = 10 * digits + (text[at] - _ZERO), divisor * step
+        at += 1
+    return sign * digits, divisor, at

@@ -1,11 +1,11 @@
 """From the rankers' arrays to the JSON that users read, which `tagtide.output` describes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from tagtide.compiled import Array, copy_memory, kernel
+from tagtide.compiled import Array, Threads, copy_memory, kernel
 from tagtide.models.ranker import FROM_NETWORK
 from tagtide.output import Facet, TagList
 from tagtide.state.graph import Graph
@@ -27,6 +27,7 @@ _PHRASES = [
     b"]}\n",
 ]
 _USER, _TAGS, _FIRST_TAG, _NEXT_TAG, _LABEL, _SCORE, _NETWORK, _POPULAR, _POSTS, _PARENT, _END_TAG, _END = range(12)
+_POWERS_OF_TEN = 10.0 ** np.arange(64)
 _ROOM_FOR_PHRASES = 100  # In one entry, with its score.
 _quote_lines = msgspec.json.Encoder().encode_lines
 _decode_lines = msgspec.json.Decoder(TagList).decode_lines
@@ -42,6 +43,9 @@ class Rendered(NamedTuple):
 
     def records(self) -> list[TagList]:
         return _decode_lines(self.text)
+
+    def lines(self) -> Ragged:
+        return _lines(self.text)
 
 
 class _Words(NamedTuple):
@@ -64,14 +68,18 @@ def rounded(scores: Array, digits: int = SIGNIFICANT_DIGITS) -> Array:
     return result
 
 
-def render(users: Array, lists: Array, graph: Graph) -> Rendered:
-    vocabulary, names = graph.tables.vocabulary, graph.tables.users.texts[users].tolist()
+def render(users: Array, lists: Array, graph: Graph, threads: Threads) -> Rendered:
+    vocabulary, names = graph.tables.vocabulary, graph.tables.users.texts
     words = _Words(_PHRASE_BOOK, vocabulary.quoted_tags.view, vocabulary.quoted_spellings.view, graph.statistics.labels)
-    quoted = np.frombuffer(bytearray(_quote_lines(names)), np.uint8)
-    sizes = np.diff(np.flatnonzero(quoted == ord("\n")), prepend=-1).astype(ID)
-    out = np.empty(len(quoted) + (len(names) + lists.size) * _ROOM_FOR_PHRASES + _room_for_tags(words, lists), np.uint8)
-    size = _write_records(words, packed(sizes, quoted)._replace(size=sizes - ID(1)), lists, out)
-    return Rendered(users, lists["tag"][:, 0] != 0, out[:size].tobytes())
+
+    def write(thread: int, piece: slice) -> Array:
+        quoted, some = _lines(_quote_lines(names[users[piece]].tolist())), lists[piece]
+        room = len(quoted.data) + (len(some) + some.size) * _ROOM_FOR_PHRASES + _room_for_tags(words, some)
+        out = np.empty(room, np.uint8)
+        return out[: _write_records(words, quoted, some, out)]
+
+    parts: list[Any] = threads.run(write, len(users), smallest=512)
+    return Rendered(users, lists["tag"][:, 0] != 0, b"".join(parts))
 
 
 def with_facets(rendered: Rendered, facets: list[list[Facet]]) -> Rendered:
@@ -81,6 +89,14 @@ def with_facets(rendered: Rendered, facets: list[list[Facet]]) -> Rendered:
         for line, found in zip(rendered.text.splitlines(keepends=True), facets, strict=True)
     ]
     return Rendered(rendered.users, rendered.filled | np.array(list(map(bool, facets)), bool), b"".join(lines))
+
+
+def _lines(text: bytes) -> Ragged:
+    """Without their line ends."""
+    data = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(data == ord("\n"))
+    starts = np.concatenate([[0], ends + 1])[:-1]
+    return Ragged(starts, (ends - starts).astype(ID), data)
 
 
 @kernel
@@ -127,11 +143,11 @@ def _write_number(out: Array, at: int, number: float) -> int:
     if number < 0:
         out[at], at, number = ord("-"), at + 1, -number
     decimals = _decimals(number, SIGNIFICANT_DIGITS)
-    digits = int(number * 10.0**decimals + 0.5)
+    digits = int(number * _POWERS_OF_TEN[decimals] + 0.5)
     while decimals > 1 and digits % 10 == 0:
         digits, decimals = digits // 10, decimals - 1
     size = decimals + 2
-    while digits >= 10.0 ** (size - 1):
+    while digits >= _POWERS_OF_TEN[size - 1]:
         size += 1
     for index in range(size - 1, -1, -1):
         if index == size - 1 - decimals:
@@ -144,14 +160,14 @@ def _write_number(out: Array, at: int, number: float) -> int:
 @kernel
 def _round(numbers: Array, digits: int) -> None:
     for index in range(len(numbers)):
-        scale = 10.0 ** _decimals(abs(numbers[index]), digits)
+        scale = _POWERS_OF_TEN[_decimals(abs(numbers[index]), digits)]
         numbers[index] = np.rint(numbers[index] * scale) / scale
 
 
 @kernel
 def _decimals(number: float, digits: int) -> int:
     """How many decimals show that many significant digits: at least 1, at most 40."""
-    decimals, least = 1, 10.0 ** (digits - 2)
+    decimals, least = 1, _POWERS_OF_TEN[digits - 2]
     while 0 < number < least and decimals < 40:
         decimals, number = decimals + 1, number * 10
     return decimals

@@ -1,17 +1,15 @@
 """The tag recommender's part of the engine: ranking, and which lists are worth publishing."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tagtide.compiled import Array, Threads
-from tagtide.engine.ledger import TagLedger
+from tagtide.engine.ledger import Ledger
 from tagtide.engine.rendering import Rendered, render, rounded, with_facets
 from tagtide.models.popular import Popular
 from tagtide.models.ranker import ENTRY, Scene
 from tagtide.models.redundancy import Sieves
-from tagtide.output import TagList
 from tagtide.resources.rankers import profiler, tag_ranker
 from tagtide.settings import Settings
 from tagtide.state.graph import Graph
@@ -22,18 +20,13 @@ if TYPE_CHECKING:
 
 class TagFeed:
     def __init__(self, settings: Settings, graph: Graph, threads: Threads, forest: "Forest | None") -> None:
-        self._graph, self._k, vocabulary = graph, settings.tags.k, graph.tables.vocabulary
+        self._graph, self._k, self._threads = graph, settings.tags.k, threads
         self.sieves = Sieves(threads.size)
         self.ranker = tag_ranker(settings, graph, threads, self.sieves, forest)
-        self.profiler = profiler(settings, vocabulary.tags, threads)
+        self.profiler = profiler(settings, graph.tables.vocabulary.tags, threads)
         self._fallback = Popular(self._k, self.sieves) if settings.tags.fallback else None
-        extra = self.profiler.width if self.profiler else 0
-        self.ledger = TagLedger(self._k, extra, settings.publish.tolerance, vocabulary)
-
-    def restore(self, records: Sequence[TagList]) -> None:
-        users = self._graph.tables.users.ids(record.user for record in records)
-        self.ledger.grow(self._graph.tables.users.count)
-        self.ledger.restore(users, records, self.profiler.entries_of(records) if self.profiler else None)
+        facets = len(self.profiler.facets) if self.profiler else 0
+        self.ledger = Ledger(self._k + facets, settings.publish.tolerance)
 
     def lists(self, scene: Scene, users: Array) -> Rendered:
         """Those of these users' lists that are not empty."""
@@ -44,17 +37,14 @@ class TagFeed:
     def refresh(self, scene: Scene, users: Array) -> Rendered:
         if not len(users):
             return Rendered(users, np.zeros(0, bool), b"")
-        lists = self.rank(scene, users, self._graph.listed[users])
-        lists["score"] = rounded(lists["score"])
-        changed = np.flatnonzero(self.ledger.enter(users, lists, self._graph.statistics.labels))
-        return self.render(users[changed], lists.take(changed, axis=0))
+        return self.ledger.enter(self.render(users, self.rank(scene, users, self._graph.listed[users])))
 
     def render(self, users: Array, lists: Array) -> Rendered:
         if not self.profiler:
-            return render(users, lists, self._graph)
-        k = self._k
-        lists["score"] = rounded(lists["score"])
-        return with_facets(render(users, lists[:, :k].copy(), self._graph), self.profiler.facets_of(lists[:, k:]))
+            return render(users, lists, self._graph, self._threads)
+        rendered, evidence = render(users, lists[:, : self._k].copy(), self._graph, self._threads), lists[:, self._k :]
+        evidence["score"] = rounded(evidence["score"])
+        return with_facets(rendered, self.profiler.facets_of(evidence))
 
     def rank(self, scene: Scene, users: Array, entitled: Array) -> Array:
         lists = np.zeros((len(users), self._k), ENTRY)

@@ -3,16 +3,16 @@
 The scores are Step 1's before idf, which would favour rare values, and without the exclusions.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from tagtide.compiled import Array, Threads, kernel
 from tagtide.models.propagation import Accumulator, Neighbourhoods, accumulator, drain, propagate
-from tagtide.models.ranker import ENTRY, FIRST_VALUE, UNKNOWN, Scene
+from tagtide.models.ranker import ENTRY, FIRST_VALUE, Scene
 from tagtide.models.selection import TIE, Scored, offer, room_for
-from tagtide.output import Facet, TagList
+from tagtide.output import Facet
 from tagtide.state.graph import Movement, Network
 from tagtide.state.names import Names
 from tagtide.state.ragged import ID, Ragged, distinct, grown, row
@@ -86,18 +86,6 @@ class Profiler:
             facet, name = self.values[value]
             facets[position].append(Facet(facet, name, confidence, list(filter(None, tags))))
         return facets
-
-    def entries_of(self, records: Sequence[TagList]) -> Array:
-        """The inverse of `facets_of`, with UNKNOWN for what `infer` could not have given."""
-        entries = np.zeros((len(records), self.width), ENTRY)
-        for places, record in zip(entries, records, strict=True):
-            for facet in record.facets:
-                if not (value := self._ids.get((facet.facet, facet.value))):
-                    places["tag"] = UNKNOWN
-                    break
-                for place, tag in enumerate(facet.evidence[:EVIDENCE], EVIDENCE * self.facets.index(facet.facet)):
-                    places[place] = self._tags.get(tag, UNKNOWN), FIRST_VALUE - value, facet.confidence
-        return entries
 
 
 @kernel

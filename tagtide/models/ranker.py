@@ -13,8 +13,7 @@ ENTRY = np.dtype([("tag", np.int32), ("origin", np.int32), ("score", np.float64)
 FROM_NETWORK = 0
 FROM_POPULARITY = -1
 FROM_POSTS = -2
-UNKNOWN = -3  # No ranker gives it.
-FIRST_VALUE = -4  # From here down: the values of facets, whose evidence takes places after the list's.
+FIRST_VALUE = -3  # From here down: the values of facets, whose evidence takes places after the list's.
 
 
 class Scene(NamedTuple):

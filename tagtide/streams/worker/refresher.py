@@ -6,12 +6,10 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import msgspec
 import numpy as np
 
 from tagtide.engine import Engine
 from tagtide.engine.rendering import Rendered
-from tagtide.output import AccountList, TagList
 from tagtide.state.records import Records
 from tagtide.streams.engine_thread import EngineThread
 from tagtide.streams.pacing import Pace
@@ -22,8 +20,6 @@ from tagtide.streams.worker.tag_tables import TagTables
 
 _OUTBOX = 8192  # Lists. Refreshing waits while any partition has more to publish.
 _FAR_BEHIND = 50_000  # Events. Lists computed now would soon be outdated, so events get most of the time.
-_decode_tags = msgspec.json.Decoder(TagList).decode
-_decode_accounts = msgspec.json.Decoder(AccountList).decode
 Listed = tuple[str, bytes, bytes | None]  # "tags" or "accounts", the user, and their record.
 
 
@@ -58,19 +54,11 @@ class Refresher:
 
     def restore(self, kind: str, published: Records, outbox: Outbox) -> None:
         """Take these as the newest records of an output topic."""
-        engine, pairs = self._engine, published.items()
-        engine.settle(wait=False)
-        if kind == "tags":
-            engine.restore_published(
-                [_decode_tags(value) if value else TagList(key.decode(), []) for key, value in pairs]
-            )
-        elif engine.settings.accounts.enabled:
-            engine.account_feed.restore(
-                [_decode_accounts(value) if value else AccountList(key.decode()) for key, value in pairs]
-            )
+        if kind == "tags" or self._engine.settings.accounts.enabled:
+            self._engine.restore_published(kind, published)
         else:
             # Lists that nobody keeps up would go on naming deleted users.
-            outbox.lists.extend((kind, key, None) for key, value in pairs if value)
+            outbox.lists.extend((kind, key, None) for key, value in published.items() if value)
 
     def adopt(self, partition: int, outbox: Outbox) -> None:
         """Begin to refresh a partition's users, with a sweep that makes whatever refresh was owed."""
