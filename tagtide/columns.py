@@ -31,6 +31,7 @@ class Group(NamedTuple):
 
     type: type[ev.Event]
     positions: NDArray[np.intp]  # In the batch.
+    users: bytes
     targets: bytes = b""
     counts: NDArray[np.float64] = np.zeros(0)  # NaN where an event has none, as in `totals` and `times`.
     totals: NDArray[np.float64] = np.zeros(0)
@@ -43,7 +44,6 @@ class Group(NamedTuple):
 
 
 class Columns(NamedTuple):
-    users: bytes
     times: NDArray[np.float64]
     groups: list[Group]
     digests: dict[int, bytes]  # Of user, type and id, by position, for the events that have an id.
@@ -57,7 +57,7 @@ def columns_of(events: Sequence[ev.Event]) -> Columns:
         positions = np.flatnonzero(codes == code)
         groups.append(_group(_TYPES[code], positions, batch[positions].tolist()))
     digests = {position: _digest(events[position]) for position in compress(count(), [event.id for event in events])}
-    return Columns(pack_names([event.user for event in events]), times_of(events), groups, digests)
+    return Columns(times_of(events), groups, digests)
 
 
 def times_of(events: Sequence[ev.Event]) -> NDArray[np.float64]:
@@ -72,7 +72,7 @@ def stamp(times: NDArray[np.float64], newest: float) -> float:
 
 
 def _group(kind: type[ev.Event], positions: NDArray[np.intp], events: list[Any]) -> Group:
-    group = Group(kind, positions)
+    group = Group(kind, positions, pack_names([event.user for event in events]))
     if issubclass(kind, ev.Directed | ev.Dismissal):
         group = group._replace(targets=pack_names([event.target or "" for event in events]))
     if issubclass(kind, ev.Interaction):

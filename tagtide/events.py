@@ -50,8 +50,13 @@ def epoch_seconds(ts: float | str) -> float:
         seconds = seconds_of(moment)
     else:
         number = float(ts) if isinstance(ts, str) else min(max(ts, -1), 1e30)
-        seconds = number / 1e6 if number > 1e14 else number / 1e3 if number > 1e11 else number
+        seconds = number / ticks_a_second(number)
     return checked_seconds(seconds, ts)
+
+
+def ticks_a_second(number: float) -> float:
+    """The unit of an epoch time is told by its size."""
+    return 1e6 if number > 1e14 else 1e3 if number > 1e11 else 1.0
 
 
 def seconds_of(moment: datetime) -> float:

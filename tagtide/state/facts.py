@@ -101,7 +101,7 @@ def facts_of(
 
     `active` has the time of each user's ACTIVE fact, and may be too short for new users.
     """
-    actors = users.unpack(batch.users)
+    actors = actors_of(batch, users)
     actors[dropped] = NOBODY
     edges: list[_Part] = []
     profiles: list[_Part] = []
@@ -129,6 +129,13 @@ def facts_of(
             profiles += _profile_parts(group, vocabulary, batch.times)
     profiles += _activity_parts(actors, batch.times, active)
     return _in_order(edges, actors), _in_order(profiles, actors)
+
+
+def actors_of(batch: Columns, users: Users) -> Array:
+    actors = np.empty(len(batch.times), ID)
+    for group in batch.groups:
+        actors[group.positions] = users.unpack(group.users)
+    return actors
 
 
 def join(batches: Sequence[Facts]) -> Facts:

@@ -82,7 +82,7 @@ class Users:
 
 @kernel
 def _strings(data: Array, spans: Array) -> int:
-    """Find where each string starts and ends, passing over the headers of arrays. Returns their number."""
+    """Find where each string starts and ends, passing over zeros and the headers of arrays. Returns their number."""
     at, count = 0, 0
     while at < len(data):
         header = np.int64(data[at])

@@ -5,13 +5,14 @@ import os
 import queue
 import threading
 from collections.abc import Iterator, Sequence
-from itertools import cycle
+from itertools import cycle, islice
 from multiprocessing.connection import Connection
 from typing import NamedTuple, Self
 
-from tagtide.columns import Columns, columns_of
+from tagtide.columns import Columns
 from tagtide.errors import TagtideError
-from tagtide.streams.logs import Block, Listener, decode_block, read_blocks, read_events, total_size
+from tagtide.streams.logs import Listener, read_blocks, total_size
+from tagtide.streams.stencils import Parsed, columns_of_block
 
 _WORTHWHILE = 2**19  # Bytes on disk.
 _BLOCKS_AHEAD = 128
@@ -20,10 +21,8 @@ _MOST_PROCESSES = 4  # More would only wait for the fold.
 
 class _Parcel(NamedTuple):
     log: int
-    block: Block  # Without its text.
-    lines: int
-    rejects: dict[int, str]
-    batch: Columns
+    size_on_disk: int
+    parsed: Parsed
 
 
 class ReadAhead:
@@ -53,9 +52,15 @@ class ReadAhead:
             pipe.close()
 
     def __iter__(self) -> Iterator[Columns]:
-        if not self._pipes:
-            yield from map(columns_of, read_events(self._logs, self._listener))
         lines_before = [0] * len(self._logs)
+        for log, size_on_disk, (batch, lines, rejects) in self._received() if self._pipes else _parcels(self._logs):
+            for index, reason in rejects.items():
+                self._listener.reject(self._logs[log], lines_before[log] + index + 1, reason)
+            lines_before[log] += lines
+            self._listener.advance(size_on_disk)
+            yield batch
+
+    def _received(self) -> Iterator[_Parcel]:
         for pipe in cycle(self._pipes):
             try:
                 parcel = pipe.recv()
@@ -65,15 +70,17 @@ class ReadAhead:
                 return
             if isinstance(parcel, TagtideError):
                 raise parcel
-            for index, reason in parcel.rejects.items():
-                self._listener.reject(self._logs[parcel.log], lines_before[parcel.log] + index + 1, reason)
-            lines_before[parcel.log] += parcel.lines
-            self._listener.advance(parcel.block.size_on_disk)
-            yield parcel.batch
+            yield parcel
+
+
+def _parcels(logs: Sequence[str], turn: int = 0, turns: int = 1) -> Iterator[_Parcel]:
+    """Read every block, and decode each `turns`-th."""
+    blocks = ((number, block) for number, log in enumerate(logs) for block in read_blocks(log))
+    for number, block in islice(blocks, turn, None, turns):
+        yield _Parcel(number, block.size_on_disk, columns_of_block(block.text))
 
 
 def _serve(logs: Sequence[str], turn: int, turns: int, sender: Connection, receivers: list[Connection]) -> None:
-    """Read every block, and decode each `turns`-th."""
     # With no reader left but the parent, its death ends this process too.
     for receiver in receivers:
         receiver.close()
@@ -81,12 +88,8 @@ def _serve(logs: Sequence[str], turn: int, turns: int, sender: Connection, recei
     ready: queue.Queue[_Parcel | TagtideError | None] = queue.Queue(_BLOCKS_AHEAD)
     threading.Thread(target=_send, args=(ready, sender)).start()
     try:
-        blocks = ((number, block) for number, log in enumerate(logs) for block in read_blocks(log))
-        for whose, (number, block) in zip(cycle(range(turns)), blocks, strict=False):
-            if whose == turn:
-                lines = block.text.splitlines()
-                events, rejects = decode_block(lines)
-                ready.put(_Parcel(number, block._replace(text=b""), len(lines), rejects, columns_of(events)))
+        for parcel in _parcels(logs, turn, turns):
+            ready.put(parcel)
     except TagtideError as error:
         ready.put(error)
     except KeyboardInterrupt:

@@ -13,6 +13,7 @@ from tagtide import events as ev
 from tagtide.columns import columns_of
 from tagtide.settings import Settings
 from tagtide.state.duplicates import find_duplicates
+from tagtide.state.facts import actors_of
 from tagtide.state.records import Records
 from tagtide.state.tables import Tables
 from tagtide.streams import topics
@@ -47,7 +48,7 @@ class Intake:
         undated = np.flatnonzero(np.isnan(batch.times))
         batch.times[undated] = [self._time_of(good[position]) for position in undated.tolist()]
 
-        homes = self._placement.of(self._tables.users.unpack(batch.users))
+        homes = self._placement.of(actors_of(batch, self._tables.users))
         early = batch.times > time.time() + ev.DAY
         for position in np.flatnonzero(early).tolist():
             rejects.append(_reject(good[position], "the record's time is more than a day in the future"))
