@@ -107,7 +107,7 @@ def refresh(folder):
                 began = time.thread_time()
                 engine.scheduler.drift()
                 while not engine.idle:
-                    engine.refresh(2048, may_sweep=True)
+                    engine.refresh(engine.settle(wait=False), engine.scheduler.take(2048))
                 times[name].append(time.thread_time() - began)
         for name, taken in times.items():
             each = statistics.median(taken) / engines[name].tables.users.count * 1e6

@@ -180,9 +180,11 @@ def test_the_acting_user_is_refreshed_before_a_celebritys_audience():
     )
     engine.changes()
     engine.apply(tags("star", "piano"))
-    engine.refresh(20, may_sweep=True)
+    engine.refresh(engine.settle(wait=False), engine.scheduler.take(20))
     engine.apply(follow("z", "b"))
-    assert "z" in [record.user for record in engine.refresh(20, may_sweep=True).records()]
+    assert "z" in [
+        record.user for record in engine.refresh(engine.settle(wait=False), engine.scheduler.take(20)).records()
+    ]
     assert engine.scheduler.backlog > 2900
 
 
@@ -201,6 +203,8 @@ def test_the_acting_user_is_refreshed_before_those_whom_a_hidden_celebrity_leave
     engine = engine_with([*audience, tags("star", "jazz"), tags("b", "rock")], {"tags.min_users": 1})
     engine.changes()
     engine.apply({"type": "hide", "user": "star"})
-    engine.refresh(20, may_sweep=True)
+    engine.refresh(engine.settle(wait=False), engine.scheduler.take(20))
     engine.apply(follow("z", "b"))
-    assert "z" in [record.user for record in engine.refresh(20, may_sweep=True).records()]
+    assert "z" in [
+        record.user for record in engine.refresh(engine.settle(wait=False), engine.scheduler.take(20)).records()
+    ]

@@ -63,13 +63,12 @@ def test_the_worked_example(inferring):
 
 def test_a_sensitive_tag_is_evidence_though_never_suggested_and_the_user_can_opt_out(inferring):
     engine = engine_with([follow("a", "b"), tags("b", "Christian")], inferring)
-    engine.settle()
-    rendered = engine.refresh(100, may_sweep=True)
+    rendered = engine.refresh(engine.settle(), engine.scheduler.take(100))
     record = next(record for record in rendered.records() if record.user == "a")
     assert (record.tags, record.facets[0].value, rendered.filled.all()) == ([], "Christian", True)
     assert [record.user for record in engine.lists()] == ["a", "b"]
     engine.apply({"type": "dismiss", "user": "a", "tag": "christian"})
-    rendered = engine.refresh(100, may_sweep=True)
+    rendered = engine.refresh(engine.settle(), engine.scheduler.take(100))
     assert (rendered.text, rendered.filled.tolist()) == (b'{"user":"a","tags":[]}\n', [False])
 
 

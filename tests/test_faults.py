@@ -21,19 +21,18 @@ FAULTS = ["kill", "freeze", "wipe", "broker", "join or leave"]
 SESSION_TIMEOUT = 4
 
 WITHOUT_FENCING = """
-import os
-from tagtide.streams.worker.owner import Owner
-named = Owner._transactional_id
-Owner._transactional_id = lambda self: f"{named(self)}.{os.getpid()}"
+import asyncio
+from tagtide.streams.worker import takeover
+takeover.fence = lambda *_: asyncio.sleep(0)
 """
 # As Faust would have it: a new owner goes on from the group's offsets, which are committed apart from the tables.
 WITHOUT_THE_CHECKPOINT = """
-from tagtide.streams.worker import owner
-check = owner.expired_input
-def from_an_earlier_commit(consumer, wanted, settings):
+from tagtide.streams.worker import takeover
+check = takeover.expired_input
+def from_an_earlier_commit(wanted, settings):
     wanted.update({partition: max(0, offset - 20) for partition, offset in wanted.items()})
-    return check(consumer, wanted, settings)
-owner.expired_input = from_an_earlier_commit
+    return check(wanted, settings)
+takeover.expired_input = from_an_earlier_commit
 """
 
 

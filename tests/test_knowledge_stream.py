@@ -33,7 +33,7 @@ def graph(tmp_path_factory):
 
 
 def refreshed(engine):
-    return engine.refresh(100, may_sweep=True).records()
+    return engine.refresh(engine.settle(wait=False), engine.scheduler.take(100)).records()
 
 
 @pytest.mark.parametrize("seed", range(20))

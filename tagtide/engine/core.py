@@ -221,9 +221,8 @@ class Engine:
         self.scheduler.notice(scene.network, movement, radius, self.tables.users.count)
         return scene
 
-    def refresh(self, limit: int, may_sweep: bool) -> Rendered:
-        """Refresh about `limit` of the users who need it most. Returns the records to publish."""
-        scene, users = self.settle(wait=False), self.scheduler.take(limit, may_sweep)
+    def refresh(self, scene: Scene, users: Array) -> Rendered:
+        """Refresh users whom the scheduler has given out since the last `settle`. Returns the records to publish."""
         rendered = self._tags.refresh(scene, users)
         return rendered._replace(accounts=self._accounts.refresh(users)) if self._accounts and len(users) else rendered
 

@@ -80,7 +80,13 @@ class Scheduler:
         sweep_share = _SWEEP_SHARE * (self.sweeping and may_sweep)
         unit = -(-limit // max(1, sum(shares.values()) + sweep_share))
         taken = [self._dequeue(level, unit * share) for level, share in shares.items()]
-        users = distinct(self._sweep(unit * sweep_share), acted, *taken)
+        return self._give_out(distinct(self._sweep(unit * sweep_share), acted, *taken))
+
+    def take_actors(self) -> Array:
+        """The same for those alone who have acted."""
+        return self._give_out(distinct(self._dequeue(ACTED, _ACTED_AT_ONCE)))
+
+    def _give_out(self, users: Array) -> Array:
         self.backlog -= int(np.count_nonzero(self._level[users]))
         self._level[users], self._influence[users], self._refreshed_in[users] = 0, 0, self.sweeps
         if not self.backlog:

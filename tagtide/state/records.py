@@ -15,7 +15,7 @@ from tagtide.state.ragged import ID, packed
 from tagtide.state.tables import Changes, Tables
 from tagtide.state.users import Users
 
-FORMAT = 1  # Of everything that tagtide stores, in RocksDB and in its own topics.
+FORMAT = 1  # Of everything that tagtide stores, in RocksDB and in its own topics, but for checkpoints.
 EDGES, PROFILES = "edges", "profiles"
 Records = dict[bytes, bytes | None]  # None removes the key.
 
@@ -34,9 +34,9 @@ _decode = msgspec.msgpack.Decoder(_Page).decode
 _decode_keys = msgspec.msgpack.Decoder(list[str]).decode
 
 
-def check_format(found: int, place: str) -> None:
-    if found > FORMAT:
-        raise TagtideError(f"{place} has format {found}, and this tagtide reads up to {FORMAT}; upgrade tagtide")
+def check_format(found: int, place: str, newest: int = FORMAT) -> None:
+    if found > newest:
+        raise TagtideError(f"{place} has format {found}, and this tagtide reads up to {newest}; upgrade tagtide")
 
 
 def encode(changes: Changes, tables: Tables) -> dict[str, Records]:

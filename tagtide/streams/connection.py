@@ -20,6 +20,10 @@ _CONNECT_TIMEOUT = 15.0
 TROUBLE = (KafkaError, TimeoutError, ConnectionError)  # What a broker that is away or unwilling causes.
 
 
+def heartbeat_interval(settings: KafkaSettings) -> float:
+    return min(1.0, settings.session_timeout / 6)
+
+
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
     options: dict[str, Any] = {
         "bootstrap_servers": [broker.strip() for broker in settings.brokers.split(",")],

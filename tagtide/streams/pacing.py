@@ -29,14 +29,14 @@ class Pace:
         earned = engine.settings.publish.sweep_share * (began - self._reckoned_at)
         self._reserve, self._reckoned_at = min(_SWEEP_RESERVE, self._reserve + earned), began
         may_sweep = scheduler.urgent or (may_sweep and self._reserve > 0 and began >= self._resume_at)
-        engine.settle(wait=False)
+        scene = engine.settle(wait=False)
         if scheduler.waiting_at(ACTED):
             self._stirred_at = began
         stirred = began - self._stirred_at < 1
         length, most = _SHORT_SLICE if stirred else _LONG_SLICE
         settled, sweeping = time.monotonic(), may_sweep and (scheduler.sweeping or scheduler.drifted)
         self._limit = min(self._limit, most)
-        rendered = engine.refresh(self._limit, may_sweep)
+        rendered = engine.refresh(scene, scheduler.take(self._limit, may_sweep))
         self.spent, ranking = time.monotonic() - began, time.monotonic() - settled
         self._reserve -= self.spent * sweeping
         if sweeping and stirred:  # The reserve is for lulls: now the rest of the time is for events and questions.
@@ -45,6 +45,11 @@ class Pace:
         if self._busy:
             self._limit = max(_FEWEST, int(self._limit * min(1.25, max(0.5, length / ranking))))
         return rendered
+
+    def refresh_actors(self) -> Rendered:
+        """The least that events call for: the lists of those who acted in them. It runs on the engine's thread."""
+        self._stirred_at = time.monotonic()
+        return self._engine.refresh(self._engine.settle(wait=False), self._engine.scheduler.take_actors())
 
     async def rest(self, moved: asyncio.Event) -> None:
         """Wait until there may be something to do."""

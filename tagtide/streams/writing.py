@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
+from tagtide.streams.connection import REQUEST_TIMEOUT
+from tagtide.streams.internals import touch
+
 Headers = Sequence[tuple[str, bytes]]
 
 
@@ -15,6 +18,19 @@ class Parcel(NamedTuple):
 
     records: Iterable[tuple[bytes | None, bytes | None]]
     headers: Headers = ()
+
+
+async def transact(
+    producer: AIOKafkaProducer, parcels: Mapping[TopicPartition, Parcel], touched: Iterable[TopicPartition] = ()
+) -> dict[TopicPartition, int]:
+    """`produce` in one transaction, which also leaves its marker in the `touched` partitions."""
+    async with asyncio.timeout(REQUEST_TIMEOUT):
+        await producer.begin_transaction()
+        for partition in touched:
+            touch(producer, partition)
+        ends = await produce(producer, parcels)
+        await producer.commit_transaction()
+    return ends
 
 
 async def produce(producer: AIOKafkaProducer, parcels: Mapping[TopicPartition, Parcel]) -> dict[TopicPartition, int]:

@@ -1,10 +1,12 @@
 """What the changelog topics hold besides pages of facts, and how their records reach memory."""
 
 import secrets
+from collections.abc import Iterator, Mapping
 from struct import Struct
 
 import msgspec
 from aiokafka import TopicPartition
+from msgspec.structs import replace
 
 from tagtide.columns import DIGEST_SIZE
 from tagtide.errors import UsageError
@@ -18,6 +20,8 @@ from tagtide.streams.reading import read_to_end
 
 _ID = Struct(f"<{DIGEST_SIZE}sd")
 _IDS_IN_A_RECORD = 8192
+CHECKPOINT_FORMAT = 2  # Format 1 names no tenure. A worker that knows only that would not fence one, so it must stop.
+Rewritten = dict[tuple[str, int], Records]  # By table and partition.
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -27,6 +31,10 @@ class Checkpoint(msgspec.Struct, frozen=True):
     offsets: dict[str, int]  # By source: the next to read.
     clock: float
     erased_through: int  # The newest day of which a spent count has been erased.
+    tenure: str = ""  # The transactional id that may write the partition, if any.
+
+    def advanced(self, offsets: dict[str, int], clock: float) -> "Checkpoint":
+        return replace(self, offsets=self.offsets | offsets, clock=max(self.clock, clock))
 
 
 class Deployment(msgspec.Struct):
@@ -37,9 +45,14 @@ class Deployment(msgspec.Struct):
 
 def checkpoint_from(value: bytes | None) -> Checkpoint:
     if value is None:
-        return Checkpoint(FORMAT, dict.fromkeys(topics.SOURCES, 0), 0.0, -1)
-    check_format(msgspec.json.decode(value)["format"], "a checkpoint")
+        return Checkpoint(CHECKPOINT_FORMAT, dict.fromkeys(topics.SOURCES, 0), 0.0, -1)
+    check_format(msgspec.json.decode(value)["format"], "a checkpoint", CHECKPOINT_FORMAT)
     return msgspec.json.decode(value, type=Checkpoint)
+
+
+def checkpoint_records(checkpoints: Mapping[int, Checkpoint]) -> Rewritten:
+    encoded = {number: msgspec.json.encode(checkpoint) for number, checkpoint in checkpoints.items()}
+    return {(topics.CHECKPOINTS, number): {b"%d" % number: value} for number, value in encoded.items()}
 
 
 def stored_as(table: str, partition: int) -> str:
@@ -53,9 +66,9 @@ def pack_ids(taken: dict[bytes, float]) -> Records:
     return {b"%d" % start: bytes([FORMAT]) + b"".join(packed[start : start + _IDS_IN_A_RECORD]) for start in starts}
 
 
-def unpack_ids(value: bytes) -> dict[bytes, float]:
+def unpack_ids(value: bytes) -> Iterator[tuple[bytes, float]]:
     check_format(value[0], "a record of event ids")
-    return dict(_ID.iter_unpack(value[1:]))
+    return _ID.iter_unpack(value[1:])
 
 
 def remember(table: str, changed: Records, tables: Tables) -> None:

@@ -22,11 +22,11 @@ from faust.types import TP, ConsumerMessage
 from tagtide.settings import Settings
 from tagtide.state.store import Store
 from tagtide.streams import topics
-from tagtide.streams.connection import TROUBLE, consumer_options
+from tagtide.streams.connection import TROUBLE, consumer_options, heartbeat_interval
 from tagtide.streams.internals import linger
 from tagtide.streams.reading import Bundle, fetch
 
-_LINGER = 0.025  # Seconds. A transaction costs about 3 ms of CPU, for each partition that has an event.
+_LINGER = 0.025  # Seconds. A batch costs several milliseconds of CPU, however few its events.
 _FAUST_LOG = logging.getLogger("faust")
 
 
@@ -53,10 +53,6 @@ class Member(Protocol):
         """The agents have handed over all of one fetch."""
 
     def committed(self) -> dict[TopicPartition, int]: ...
-
-
-def heartbeat_interval(settings: Settings) -> float:
-    return min(1.0, settings.kafka.session_timeout / 6)
 
 
 def build_app(member: Member) -> faust.App:
@@ -136,7 +132,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             group_id=self.app.conf.id,
             partition_assignment_strategy=[self.app.assignor],
             session_timeout_ms=int(settings.kafka.session_timeout * 1000),
-            heartbeat_interval_ms=int(heartbeat_interval(settings) * 1000),
+            heartbeat_interval_ms=int(heartbeat_interval(settings.kafka) * 1000),
             max_poll_interval_ms=2**31 - 1,  # Back-pressure is not a fault.
         )
 

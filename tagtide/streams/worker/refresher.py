@@ -16,7 +16,7 @@ from tagtide.streams.pacing import Pace
 from tagtide.streams.status import View
 from tagtide.streams.worker.placement import Placement
 from tagtide.streams.worker.replica import Replica
-from tagtide.streams.worker.tag_tables import TagTables
+from tagtide.streams.worker.tag_tables import DueTags, TagTables
 
 _OUTBOX = 8192  # Lists. Refreshing waits while any partition has more to publish.
 _FAR_BEHIND = 50_000  # Events. Lists computed now would soon be outdated, so events get most of the time.
@@ -28,8 +28,8 @@ class Outbox:
     """What one partition has to publish. The engine's thread fills it, and the partition's owner empties it."""
 
     wake: Callable[[], None]
+    tags: DueTags
     lists: deque[Listed] = field(default_factory=deque)
-    tags: deque[str] = field(default_factory=deque)  # Whose rows in the tag tables may be out of date.
     view: View | None = None  # With all of the above committed, the partition reflects this.
 
 
@@ -43,7 +43,6 @@ class Refresher:
         self._owned = np.zeros(engine.settings.kafka.partitions, bool)
         self._sweep: tuple[View, list[Outbox]] | None = None
         self._pace = Pace(engine)
-        self._shared_step: asyncio.Task[None] | None = None
         engine.owns = lambda users: np.asarray(self._owned[placement.of(users)])
 
     def warm_up(self) -> None:
@@ -64,7 +63,7 @@ class Refresher:
         """Begin to refresh a partition's users, with a sweep that makes whatever refresh was owed."""
         self._engine.settle(wait=False)
         self._collect_tags()
-        outbox.tags.extend(self.tag_tables.all_of(partition))
+        outbox.tags.add(self.tag_tables.all_of(partition))
         self._outboxes[partition], self._owned[partition] = outbox, True
         self._engine.scheduler.drift(urgent=True)
 
@@ -92,15 +91,8 @@ class Refresher:
                 await asyncio.sleep(min(1.0, 9 * self._pace.spent))
             await self._pace.rest(self._replica.moved)
 
-    async def refresh_now(self) -> None:
-        """One slice after all that is queued on the engine's thread. Owners that ask at the same moment share it."""
-
-        async def step() -> None:
-            self._shared_step = None
-            await self._thread.run(self._step, False)
-
-        self._shared_step = self._shared_step or asyncio.create_task(step())
-        await asyncio.shield(self._shared_step)
+    def refresh_actors(self) -> None:
+        self._route(self._pace.refresh_actors())
 
     def _step(self, may_sweep: bool) -> None:
         engine, scheduler = self._engine, self._engine.scheduler
@@ -109,9 +101,7 @@ class Refresher:
         if scheduler.sweeps != sweeps:
             self._collect_tags()
             self._sweep = None if engine.awaits_synonyms else (view, list(self._outboxes.values()))
-        self._route("tags", rendered)
-        if rendered.accounts:
-            self._route("accounts", rendered.accounts)
+        self._route(rendered)
         # Under steady traffic the engine is never idle, but a finished sweep vouches for the view at its start.
         if engine.idle:
             self._sweep = (view, list(self._outboxes.values()))
@@ -123,11 +113,12 @@ class Refresher:
     def _collect_tags(self) -> None:
         for partition, tags in self.tag_tables.changed().items():
             if (outbox := self._outboxes.get(partition)) is not None:
-                queued = set(outbox.tags)
-                outbox.tags.extend(tag for tag in tags if tag not in queued)
+                outbox.tags.add(tags)
 
-    def _route(self, kind: str, rendered: Rendered) -> None:
+    def _route(self, rendered: Rendered, kind: str = "tags") -> None:
         names, partitions = self._engine.tables.users.texts[rendered.users], self._placement.of(rendered.users)
         columns = names, partitions.tolist(), rendered.filled.tolist(), rendered.text.split(b"\n")
         for name, partition, filled, line in zip(*columns, strict=False):
             self._outboxes[partition].lists.append((kind, name.encode(), line if filled else None))
+        if rendered.accounts:
+            self._route(rendered.accounts, "accounts")

@@ -8,7 +8,7 @@ import logging
 import time
 from collections.abc import Mapping
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from tagtide.errors import TagtideError, UsageError
 from tagtide.settings import Settings
@@ -20,7 +20,18 @@ from tagtide.streams import topics
 from tagtide.streams.engine_thread import EngineThread
 from tagtide.streams.reading import Bundle, fetch
 from tagtide.streams.status import View
-from tagtide.streams.worker.changelogs import Checkpoint, Deployment, checkpoint_from, remember, stored_as, unpack_ids
+from tagtide.streams.worker.changelogs import (
+    Checkpoint,
+    Deployment,
+    Rewritten,
+    checkpoint_from,
+    checkpoint_records,
+    remember,
+    stored_as,
+    unpack_ids,
+)
+from tagtide.streams.worker.placement import Placement
+from tagtide.streams.writing import Parcel, transact
 
 log = logging.getLogger(__name__)
 
@@ -28,19 +39,21 @@ log = logging.getLogger(__name__)
 class Replica:
     """Its plain methods run on the engine's thread, and its coroutines on the event loop."""
 
-    def __init__(self, settings: Settings, store: Store, tables: Tables, thread: EngineThread) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, tables: Tables, placement: Placement, thread: EngineThread
+    ) -> None:
         self.store = store
         self.owned: frozenset[int] = frozenset()
         self.moved = asyncio.Event()
         self.synced = asyncio.Event()  # Set once it has first caught up.
-        self._settings, self._tables, self._thread = settings, tables, thread
+        self._settings, self._tables, self._placement, self._thread = settings, tables, placement, thread
         self._changelogs = topics.Topics(settings.kafka).changelogs
         self._table_of = {topic: table for table, topic in self._changelogs.items()}
         numbers = range(settings.kafka.partitions)
         self._offsets = {TopicPartition(topic, number): 0 for topic in self._table_of for number in numbers}
         self._in_view = [p for p in self._offsets if self._table_of[p.topic] in (topics.EDGES, topics.PROFILES)]
         self._synced_at = time.time()
-        self._uncommitted: dict[int, dict[str, Records]] = {}
+        self._uncommitted: Rewritten = {}
 
     @property
     def partitions(self) -> list[TopicPartition]:
@@ -75,22 +88,37 @@ class Replica:
     def view(self) -> View:
         return View(tuple(self._offsets[partition] for partition in self._in_view), self._tables.today)
 
-    def try_out(self, number: int, changes: Changes) -> dict[str, Records]:
-        """Change memory ahead of a partition's commit, so that the lists that follow can share its transaction."""
-        self._uncommitted[number] = encoded = records.encode(changes, self._tables)
+    def try_out(self, changes: Changes) -> Rewritten:
+        """Change memory ahead of a commit, so that the lists that follow can share its transaction."""
+        rewritten: Rewritten = {}
+        for pages, (table, encoded) in zip(changes, records.encode(changes, self._tables).items(), strict=True):
+            for number, (key, value) in zip(self._placement.of(pages.users).tolist(), encoded.items(), strict=True):
+                rewritten.setdefault((table, number), {})[key] = value
+        self._uncommitted |= rewritten
         self._tables.write(changes)
-        return dict(encoded)
+        return rewritten
 
-    def confirm(self, number: int, changes: Mapping[str, Records], offsets: Mapping[TopicPartition, int]) -> None:
-        """The partition has committed these records, and its changelogs end at these offsets."""
-        stored = {stored_as(table, number): changed for table, changed in changes.items()}
-        self._save(stored, {partition: offset for partition, offset in offsets.items() if partition in self._offsets})
-        self._uncommitted.pop(number, None)
+    def parcels(self, rewritten: Rewritten) -> dict[TopicPartition, Parcel]:
+        return {
+            TopicPartition(self._changelogs[table], number): Parcel(changed.items())
+            for (table, number), changed in rewritten.items()
+        }
 
-    def roll_back(self, number: int) -> None:
+    def confirm(self, rewritten: Rewritten, offsets: Mapping[TopicPartition, int]) -> None:
+        """These records have been committed, and their changelogs end at these offsets."""
+        self._save(rewritten, {p: offset for p, offset in offsets.items() if p in self._offsets})
+        for place in rewritten:
+            self._uncommitted.pop(place, None)
+
+    def roll_back(self) -> None:
         """Put back what RocksDB holds. If the transaction did commit after all, the tail brings it."""
-        for table, changed in self._uncommitted.pop(number, {}).items():
+        while self._uncommitted:
+            (table, _), changed = self._uncommitted.popitem()
             remember(table, {key: self.store.get(table, key) for key in changed}, self._tables)
+
+    async def commit_checkpoint(self, producer: AIOKafkaProducer, number: int, checkpoint: Checkpoint) -> None:
+        rewritten = checkpoint_records({number: checkpoint})
+        await self._thread.run(self.confirm, rewritten, await transact(producer, self.parcels(rewritten)))
 
     async def follow(self, consumer: AIOKafkaConsumer) -> None:
         """Tail the partitions that others own, for ever."""
@@ -112,7 +140,7 @@ class Replica:
         self.synced.set()
 
     def _apply_tail(self, bundles: list[Bundle]) -> None:
-        changes: dict[str, Records] = {}
+        rewritten: Rewritten = {}
         offsets = {}
         for partition, start, end, fetched, _ in bundles:
             if start != self._offsets[partition] or partition.partition in self.owned:
@@ -123,15 +151,19 @@ class Replica:
                 )
             table, offsets[partition] = self._table_of[partition.topic], end
             # Records of ids add up, whatever their keys.
-            keyed = {b"%d %d" % (r.partition, r.offset) if table == topics.IDS else r.key: r.value for r in fetched}
-            changes.setdefault(stored_as(table, partition.partition), {}).update(keyed)
-        for table, changed in changes.items():
-            remember(table, changed, self._tables)
-        self._save(changes, offsets)
+            keyed = {b"%d" % r.offset if table == topics.IDS else r.key: r.value for r in fetched}
+            rewritten[table, partition.partition] = keyed
+        for table in topics.TABLES:
+            changed = (pair for (of, _), some in rewritten.items() if of == table for pair in some.items())
+            remember(table, dict(changed), self._tables)
+        self._save(rewritten, offsets)
 
-    def _save(self, changes: Mapping[str, Records], offsets: Mapping[TopicPartition, int]) -> None:
-        ids = [unpack_ids(value) for value in changes.get(topics.IDS, {}).values() if value]
-        stored = {**changes, topics.IDS: id_records({digest: ts for taken in ids for digest, ts in taken.items()})}
+    def _save(self, rewritten: Rewritten, offsets: Mapping[TopicPartition, int]) -> None:
+        stored: dict[str, Records] = {}
+        for (table, number), changed in rewritten.items():
+            if table == topics.IDS:
+                changed = id_records(dict(pair for value in changed.values() if value for pair in unpack_ids(value)))
+            stored.setdefault(stored_as(table, number), {}).update(changed)
         self.store.write(stored, {_offset_note(partition): offset for partition, offset in offsets.items()})
         self._offsets.update(offsets)
 

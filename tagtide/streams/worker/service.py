@@ -6,7 +6,6 @@ import os
 import socket
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from aiokafka import TopicPartition
@@ -15,7 +14,7 @@ from tagtide.engine import Engine
 from tagtide.events import Event
 from tagtide.state.store import Store
 from tagtide.streams import topics
-from tagtide.streams.connection import TROUBLE, connected, new_admin, new_consumer
+from tagtide.streams.connection import TROUBLE, connected, heartbeat_interval, new_admin, new_consumer
 from tagtide.streams.consuming import follow_lists
 from tagtide.streams.engine_thread import EngineThread
 from tagtide.streams.metrics import Metrics
@@ -23,17 +22,19 @@ from tagtide.streams.reading import Bundle
 from tagtide.streams.sending import Sender
 from tagtide.streams.worker import upkeep
 from tagtide.streams.worker.changelogs import join_deployment
-from tagtide.streams.worker.faust_app import build_app, heartbeat_interval
+from tagtide.streams.worker.faust_app import build_app
 from tagtide.streams.worker.intake import Intake
-from tagtide.streams.worker.owner import Owner, Shared
+from tagtide.streams.worker.owner import Owner
 from tagtide.streams.worker.placement import Placement
 from tagtide.streams.worker.refresher import Refresher
 from tagtide.streams.worker.replica import Replica
+from tagtide.streams.worker.shared import Shared
+from tagtide.streams.worker.tenure import Tenure
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 _MOST_QUEUED = 60_000  # Fetched events. Beyond it, fetching waits.
-_DRAIN_TIME = 20.0
+_DRAIN_TIME, _HANDOVER_TIME = 20.0, 2.0
 
 
 class Worker:
@@ -45,9 +46,8 @@ class Worker:
         self._tag_files = upkeep.tag_file_stamps(self.settings.tags.deny, self.settings.tags.allow)
         self._thread = EngineThread()
         self._sender = Sender(self.settings.kafka)
-        self._owners: dict[int, Owner] = {}
-        self._tenures: dict[int, asyncio.Task[None]] = {}
-        self._leaving: dict[int, asyncio.Task[None]] = {}
+        self._partitions: set[int] = set()
+        self._tenure: Tenure | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._assigned = asyncio.Event()  # Clear during a rebalance.
         self._caught_up = False
@@ -59,7 +59,7 @@ class Worker:
     @property
     def ready(self) -> bool:
         """Whether it has caught up, and serves every partition that it was given."""
-        serves_all = self._assigned.is_set() and len(self._serving()) >= len(self._tenures)
+        serves_all = self._assigned.is_set() and len(self._serving()) >= len(self._partitions)
         return self._caught_up and serves_all and not self._ending.is_set()
 
     @property
@@ -91,7 +91,7 @@ class Worker:
                 await self._ending.wait()
                 await self._drain()
             finally:
-                await asyncio.wait([asyncio.create_task(_cancel(*self._tasks))], timeout=5)
+                await asyncio.wait([asyncio.create_task(upkeep.cancel(*self._tasks))], timeout=5)
                 if self._app.started:
                     await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=5)
         if self._failure is not None:
@@ -99,8 +99,8 @@ class Worker:
 
     def _assemble(self, tail: Any) -> Shared:
         settings, engine, thread = self.settings, self._engine, self._thread
-        replica = Replica(settings, self.store, engine.tables, thread)
         placement = Placement(engine.tables.users, settings.kafka.partitions)
+        replica = Replica(settings, self.store, engine.tables, placement, thread)
         intake = Intake(settings, engine.tables, replica, placement)
         refresher = Refresher(engine, replica, placement, thread)
         name = f"{socket.gethostname()}:{os.getpid()}"
@@ -125,17 +125,24 @@ class Worker:
         self._spawn(shared.refresher.run(self.lag))
         self._spawn(upkeep.watch_tag_files(shared, self._tag_files))
         self._spawn(upkeep.expire(shared))
+        self._spawn(self._hold())
         await self._app.start()
 
     async def _drain(self) -> None:
-        """Commit what has been fetched, and publish the lists that it calls for."""
+        """Commit what has been fetched, publish the lists that it calls for, and hand the partitions over."""
         log.info("stopping")
+        if (tenure := self._tenure) is None:
+            return
         deadline, calm = time.monotonic() + _DRAIN_TIME, 0
-        while calm < 2 and self._failure is None and self._serving() and time.monotonic() < deadline:
+        while calm < 2 and self._failure is None and tenure.serving and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
             await self._thread.run(self._engine.settle, False)
             self._shared.replica.moved.set()
-            calm = calm + 1 if self._engine.idle and not any(owner.busy for owner in self._serving()) else 0
+            calm = calm + 1 if self._engine.idle and not tenure.busy else 0
+        tenure.assign(set())
+        deadline = time.monotonic() + _HANDOVER_TIME
+        while tenure.owners and self._failure is None and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
@@ -149,46 +156,40 @@ class Worker:
         return task
 
     def _serving(self) -> list[Owner]:
-        return [owner for owner in self._owners.values() if owner.serving and owner.partition in self._tenures]
+        return [owner for owner in self._tenure.serving if owner.partition in self._partitions] if self._tenure else []
 
-    async def _hold(self, partition: int, predecessor: asyncio.Task[None] | None) -> None:
-        """Serve a partition for as long as it is assigned, taking it anew after each failure."""
-        patience = upkeep.Patience(f"committing partition {partition}", self.settings.kafka.give_up_after)
-        if predecessor is not None:
-            await asyncio.wait([predecessor])
-        while True:
-            await self._assigned.wait()
-            self._owners[partition] = owner = Owner(partition, self._shared)
+    async def _hold(self) -> None:
+        """Serve the assigned partitions, taking them anew after each failure."""
+        patience = upkeep.Patience("committing", self.settings.kafka.give_up_after)
+        while await self._assigned.wait() and not self._ending.is_set():
+            self._tenure = tenure = Tenure(self._shared, self._partitions)
             try:
-                await owner.serve()
+                await tenure.serve()
             except TROUBLE as error:
                 self.metrics.failures.inc()
-                if owner.commits:
+                if tenure.commits:
                     patience.succeeded()
                 patience.failed(error)
             # If the group has moved on without this worker, a heartbeat says so before it fences the new owner.
-            await asyncio.sleep(2 * heartbeat_interval(self.settings))
+            await asyncio.sleep(2 * heartbeat_interval(self.settings.kafka))
 
     # What Faust calls.
 
     def on_revoked(self) -> None:
-        """Owners work on through a rebalance: most keep their partitions, and the others are fenced."""
+        """Owners work on through a rebalance: most keep their partitions, and hand the others over."""
         self._assigned.clear()
 
     def on_assigned(self, partitions: set[int]) -> None:
         log.info("assigned partitions", extra={"partitions": sorted(partitions)})
-        for partition in self._tenures.keys() - partitions:
-            self._leaving[partition] = self._tenures.pop(partition)
-            self._spawn(_cancel(self._leaving[partition]))
-        for partition in partitions - self._tenures.keys():
-            self._tenures[partition] = self._spawn(self._hold(partition, self._leaving.pop(partition, None)))
+        self._partitions = partitions
+        if self._tenure and not self._ending.is_set():
+            self._tenure.assign(partitions)
         self._assigned.set()
 
     def on_out_of_range(self, offsets: Mapping[TopicPartition, int]) -> None:
-        for partition, offset in offsets.items():
-            owner = self._owners.get(partition.partition)
-            if owner is not None and owner.serving and owner.wanted[partition] == offset:
-                owner.lose_place()
+        if self._tenure:
+            for partition, offset in offsets.items():
+                self._tenure.lose_place(partition, offset)
 
     def on_failure(self, error: BaseException) -> None:
         if not self._ending.is_set():
@@ -202,18 +203,12 @@ class Worker:
         return {partition: offset for owner in serving for partition, offset in owner.wanted.items()}
 
     def accept(self, bundle: Bundle) -> None:
-        with suppress(KeyError):
-            self._owners[bundle.partition.partition].accept(bundle)
+        if self._tenure and (owner := self._tenure.owners.get(bundle.partition.partition)):
+            owner.accept(bundle)
 
     def on_fetched(self) -> None:
-        for owner in self._serving():
-            owner.wake()
+        if self._tenure:
+            self._tenure.wake()
 
     def committed(self) -> dict[TopicPartition, int]:
         return {partition: offset for owner in self._serving() for partition, offset in owner.committed().items()}
-
-
-async def _cancel(*tasks: asyncio.Task[None]) -> None:
-    """aiokafka can swallow a cancellation that meets an answer or a time-out, so insist."""
-    while running := [task for task in tasks if task.cancel()]:
-        await asyncio.wait(running, timeout=0.5)

@@ -1,6 +1,7 @@
 """The tables of tag counts, idf and co-occurrence, which the owner of each tag's partition keeps true to the graph."""
 
 from collections import deque
+from collections.abc import Generator, Iterable
 from zlib import crc32
 
 import msgspec
@@ -11,16 +12,17 @@ from tagtide.engine.rendering import rounded
 from tagtide.state.graph import Graph
 from tagtide.state.names import NOBODY
 from tagtide.state.ragged import grown
-from tagtide.state.records import FORMAT, Records
+from tagtide.state.records import FORMAT
 from tagtide.state.store import Store
 from tagtide.streams.topics import COOCCURRENCE, TAG_COUNTS
-from tagtide.streams.worker.changelogs import stored_as
+from tagtide.streams.worker.changelogs import Rewritten, stored_as
 from tagtide.streams.worker.placement import partitions_of
 
 _IDF_DIGITS = 4  # With more, every new user would rewrite every row.
 _PAIRS_IN_A_PART = 1000
 _PART_BYTES = 256 * 1024
-_WORK_AT_ONCE = 6_000  # Pairs.
+_WORK_AT_ONCE = 12_000  # In pairs that are sorted into parts, or encoded.
+_LOOK_UP = 50  # What reading a record counts as.
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -51,46 +53,80 @@ class TagTables:
         chosen = tags[partitions_of(self._vocabulary.text.view, tags, self._partitions) == partition]
         return list(filter(None, self._vocabulary.tags.texts[chosen]))
 
-    def reconcile(self, partition: int, due: deque[str]) -> dict[str, Records]:
-        """Take some tags off `due`. Returns the records in which the stored tables differ from the graph."""
-        wanted: dict[str, Records] = {TAG_COUNTS: {}, COOCCURRENCE: {}}
-        work = 0
-        while due and work < _WORK_AT_ONCE:
-            text = due.popleft()
-            tag, stored = (
-                self._vocabulary.tags.get(text, NOBODY),
-                self._store.get(stored_as(TAG_COUNTS, partition), text.encode()),
-            )
-            held = 0 < tag < len(self._statistics.holders) and self._statistics.holders[tag] > 0
-            parts: list[bytes | None] = [*self._parts(tag)] if held else []
-            wanted[TAG_COUNTS][text.encode()] = self._counts(tag, len(parts)) if held else None
-            parts += [None] * ((msgspec.json.decode(stored)["parts"] if stored else 0) - len(parts))
-            wanted[COOCCURRENCE] |= {f"{number}:{text}".encode(): part for number, part in enumerate(parts)}
-            work += 50 + (int(self._statistics.cooccurrence.rows.size[tag]) if held else 0)
-        return {
-            table: {
-                key: value for key, value in rows.items() if value != self._store.get(stored_as(table, partition), key)
-            }
-            for table, rows in wanted.items()
-        }
+    def differences(self, partition: int, text: str) -> Generator[int, None, Rewritten]:
+        """The records in which a tag's stored rows differ from the graph. On the way it yields the work done."""
+        tag, counts_table = self._vocabulary.tags.get(text, NOBODY), stored_as(TAG_COUNTS, partition)
+        held = 0 < tag < len(self._statistics.holders) and self._statistics.holders[tag] > 0
+        counts, stored = self._counts(tag) if held else None, self._store.get(counts_table, text.encode())
+        parts: list[bytes | None] = [*(yield from self._parts(tag))] if held else []
+        row = counts and _encode(counts | {"parts": len(parts)})
+        rewritten: Rewritten = {(TAG_COUNTS, partition): {text.encode(): row or None}} if row != stored else {}
+        parts += [None] * ((msgspec.json.decode(stored)["parts"] if stored else 0) - len(parts))
+        for number, part in enumerate(parts):
+            if part != self._store.get(COOCCURRENCE, key := f"{number}:{text}".encode()):
+                rewritten.setdefault((COOCCURRENCE, partition), {})[key] = part
+            yield _LOOK_UP
+        yield _LOOK_UP
+        return rewritten
 
-    def _counts(self, tag: int, parts: int) -> bytes:
+    def _counts(self, tag: int) -> dict[str, object]:
         statistics, vocabulary = self._statistics, self._vocabulary
         row = {"tag": vocabulary.tags.texts[tag], "label": vocabulary.spellings.texts[statistics.labels[tag]]}
         idf = float(rounded(statistics.idf[tag : tag + 1], _IDF_DIGITS)[0])
-        return _encode(row | {"format": FORMAT, "holders": int(statistics.holders[tag]), "idf": idf, "parts": parts})
+        return row | {"format": FORMAT, "holders": int(statistics.holders[tag]), "idf": idf}
 
-    def _parts(self, tag: int) -> list[bytes]:
+    def _parts(self, tag: int) -> Generator[int, None, list[bytes]]:
         """The tag's co-occurrence counts, split by a hash so that one new pair rewrites one part."""
-        pairs, texts = self._statistics.cooccurrence.rows[tag], self._vocabulary.tags.texts
-        others, counts = texts[pairs["tag"]].tolist(), pairs["count"].tolist()
-        count = 1 << (len(others) // _PAIRS_IN_A_PART).bit_length()
-        while others:
+        pairs, texts = self._statistics.cooccurrence.rows[tag].copy(), self._vocabulary.tags.texts
+        text, others = texts[tag], texts[pairs["tag"]]
+        count = 1 << (len(pairs) // _PAIRS_IN_A_PART).bit_length()
+        while len(pairs):
             parts: list[dict[str, int]] = [{} for _ in range(count)]
-            for other, together in zip(others, counts, strict=True):
-                parts[crc32(other.encode()) % count][other] = together
-            encoded = [_encode({"format": FORMAT, "tag": texts[tag], "with": part}) for part in parts]
-            if max(map(len, encoded)) < _PART_BYTES or count > len(others):
+            for first in range(0, len(pairs), _PAIRS_IN_A_PART):
+                some = slice(first, first + _PAIRS_IN_A_PART)
+                for other, together in zip(others[some].tolist(), pairs["count"][some].tolist(), strict=True):
+                    parts[crc32(other.encode()) % count][other] = together
+                yield len(pairs[some])
+            encoded = []
+            while parts:
+                encoded.append(_encode({"format": FORMAT, "tag": text, "with": (part := parts.pop(0))}))
+                yield len(part)
+            if max(map(len, encoded)) < _PART_BYTES or count > len(pairs):
                 return encoded
             count *= 2
         return []
+
+
+class DueTags:
+    """The tags of one partition whose rows may be out of date. It is true while there are any."""
+
+    def __init__(self, tables: TagTables, partition: int) -> None:
+        self._tables, self._partition = tables, partition
+        self._due: deque[str] = deque()
+        self._begun: Generator[int, None, Rewritten] | None = None
+        self._text = ""  # Of the tag that has been begun.
+
+    def __bool__(self) -> bool:
+        return bool(self._due) or self._begun is not None
+
+    def add(self, tags: Iterable[str]) -> None:
+        queued = set(self._due)
+        self._due.extend(tag for tag in tags if tag not in queued)
+
+    def step(self) -> Rewritten:
+        """A few milliseconds of work. A common tag takes many steps, and the last returns all its records."""
+        rewritten: Rewritten = {}
+        work, finished = 0, set[str]()
+        # A tag that was queued again meanwhile must be compared with the records that this step returns.
+        while work < _WORK_AT_ONCE and (self._begun or (self._due and self._due[0] not in finished)):
+            if self._begun is None:
+                self._text = self._due.popleft()
+                self._begun = self._tables.differences(self._partition, self._text)
+            try:
+                work += next(self._begun)
+            except StopIteration as end:
+                self._begun = None
+                finished.add(self._text)
+                for place, records in end.value.items():
+                    rewritten.setdefault(place, {}).update(records)
+        return rewritten

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tagtide.errors import TagtideError
 from tagtide.streams.connection import TROUBLE, describe
-from tagtide.streams.worker.owner import Shared
+from tagtide.streams.worker.shared import Shared
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,12 @@ class Patience:
         if time.monotonic() - self._failing_since > self._limit:
             raise TagtideError(f"gave up {self._doing} after {self._limit:g} s: {describe(error)}") from error
         log.warning("trouble %s; trying again", self._doing, extra={"cause": describe(error)})
+
+
+async def cancel(*tasks: asyncio.Task[None]) -> None:
+    """aiokafka can swallow a cancellation that meets an answer or a time-out, so insist."""
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=0.5)
 
 
 async def follow_changelogs(shared: Shared) -> None:

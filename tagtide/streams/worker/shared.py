@@ -1,0 +1,30 @@
+"""The parts of a worker that outlive any tenure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from aiokafka import AIOKafkaConsumer
+
+from tagtide.engine import Engine
+from tagtide.settings import Settings
+from tagtide.streams.engine_thread import EngineThread
+from tagtide.streams.metrics import Metrics
+from tagtide.streams.worker.intake import Intake
+from tagtide.streams.worker.placement import Placement
+from tagtide.streams.worker.refresher import Refresher
+from tagtide.streams.worker.replica import Replica
+
+
+@dataclass
+class Shared:
+    name: str
+    url: Callable[[], str | None]
+    settings: Settings
+    engine: Engine
+    thread: EngineThread
+    replica: Replica
+    placement: Placement
+    intake: Intake
+    refresher: Refresher
+    metrics: Metrics
+    tail: AIOKafkaConsumer
