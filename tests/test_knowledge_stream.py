@@ -159,12 +159,14 @@ def test_cilins_related_words_are_negatives_and_its_lines_are_not_merged(tmp_pat
     [
         ("a.tsv", '\ufeff#TV\ttelevision\t\r\n\r\n"1,000"\tthousand\r\n'),
         ("a.csv", 'tv,television\n"1,000",thousand\n'),
+        ("a.CSV", "tv;television\n1,000;thousand\n"),
+        ("a.csv", "tv\ttelevision\n1,000\tthousand\n"),
         ("a.txt", "# A comment, in Solr's format\ntv => television\n1\\,000, thousand\n"),
     ],
 )
 def test_each_format_of_synonyms_gives_the_same_groups(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     assert read_groups(tmp_path / name, "groups").synonyms == [["tv", "television"], ["1,000", "thousand"]]
-    (tmp_path / name).write_text("tv;television\n")
+    (tmp_path / name).write_text("tv television\n")
     with pytest.raises(UsageError, match="no line has two tags"):
         read_groups(tmp_path / name, "groups")

@@ -3,6 +3,7 @@ from processes import ROOT
 from samples import WORKED_EXAMPLE
 
 from tagtide import Engine, TagtideError, load_settings
+from tagtide.resources.policy import TagPolicy
 
 
 def test_set_beats_the_environment_which_beats_the_file(tmp_path):
@@ -48,6 +49,16 @@ def test_mistakes_are_named(overrides, message):
 
 def test_secrets_do_not_show():
     assert "hunter2" not in repr(load_settings({"http.token": "hunter2"}))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("deny", "spam*\n1,000\n"), ("deny.tsv", '"spam*"\t\n"1,000"\t\n'), ("deny.csv", 'spam*,\r\n"1,000",\r\n')],
+)
+def test_a_deny_file_from_a_spreadsheet_denies_the_same(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    may_suggest = TagPolicy(load_settings({"tags.deny": str(tmp_path / name)}).tags)
+    assert list(filter(may_suggest, ["spammy", "1,000", "1", "jazz"])) == ["1", "jazz"]
 
 
 def test_the_papers_settings_weigh_by_retweets_alone():

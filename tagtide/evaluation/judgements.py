@@ -9,7 +9,7 @@ from tagtide.engine import Engine
 from tagtide.errors import UsageError
 from tagtide.evaluation.metrics import Wanted
 from tagtide.evaluation.splits import Trial
-from tagtide.resources.sheets import read_rows
+from tagtide.resources.sheets import read_columns
 from tagtide.state.ragged import ID
 from tagtide.text import normalise
 
@@ -19,7 +19,7 @@ _WORDS = {"yes": "yes", "y": "yes", "no": "no", "n": "no", "unknown": "unknown",
 
 def read_answers(path: Path) -> Answers:
     answers: Answers = {}
-    for place, (user, tag, word) in read_rows(path, "--judgements", ("user", "tag", "answer"), required=3):
+    for place, (user, tag, word) in read_columns(path, f"--judgements: {path}", ("user", "tag", "answer"), required=3):
         if (answer := _WORDS.get(word.lower())) is None:
             raise UsageError(f"{place}: the answer {word[:40]!r} is not yes, no or unknown")
         if (earlier := answers.setdefault((user, normalise(tag)), answer)) != answer:

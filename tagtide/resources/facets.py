@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from tagtide.errors import UsageError
-from tagtide.resources.sheets import read_rows
+from tagtide.resources.sheets import read_columns
 from tagtide.text import normalise, tidy
 
 _MOST_FACETS = 32
@@ -13,7 +13,8 @@ _MOST_FACETS = 32
 def read_facets(path: Path) -> dict[str, dict[str, str]]:
     """By tag and facet: the value. Each line has a tag, a facet and a value, which defaults to the tag."""
     meanings: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    for place, (typed, facet, value) in read_rows(path, "facets.file", ("tag", "facet", "value"), required=2):
+    rows = read_columns(path, f"facets.file: {path}", ("tag", "facet", "value"), required=2)
+    for place, (typed, facet, value) in rows:
         tag, facet, value = normalise(typed), normalise(facet), value or tidy(typed)
         if (earlier := meanings[tag].setdefault(facet, value)) != value:
             raise UsageError(f"{place}: {tag!r} already stands for the {facet} {earlier!r}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tagtide.errors import UsageError
 from tagtide.events import MAX_TAG_LENGTH
-from tagtide.resources.wordlists import is_header, read_lines, separator_of, split_rows
+from tagtide.resources.sheets import SEPARATORS, is_header, read_lines, separator_of, split_lines
 from tagtide.text import normalise
 
 _CILIN = re.compile(r"([A-Z][a-z]\d\d[A-Z])\d\d([=#@])\s(.*)")
@@ -20,33 +20,43 @@ class Groups(NamedTuple):
     related: list[list[str]]  # Words that the file says are related, but not the same.
 
 
-def read_groups(path: Path, place: str) -> Groups:
+def read_groups(path: Path, setting: str) -> Groups:
+    place, separator = f"{setting}: {path}", separator_of(path)
     lines = [line.strip() for line in read_lines(path, place)]
-    if lines and _CILIN.match(lines[0]):
-        return _cilin(lines, f"{place}: {path}")
-    if ".csv" in path.suffixes or any("\t" in line for line in lines):
-        groups = list(map(_group, split_rows(lines, path)))
+    if _CILIN.match(next(filter(None, lines), "")):
+        return _cilin(filter(None, lines), place)
+    if separator == ",":  # Spreadsheets give the name .csv to files with the other separators too.
+        separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in lines))
+    if any(separator in line for line in lines):
+        groups = [_group(cells) for _, cells in split_lines(lines, separator, place)]
     else:
-        entries = (_SOLR_ENTRY.findall(line.replace("=>", ",")) for line in lines if not line.startswith("#"))
-        groups = [_group(re.sub(r"\\(.)", r"\1", entry) for entry in line) for line in entries]
-    if lines and not any(len(group) > 1 for group in groups):
-        raise UsageError(f"{place}: {path}: no line has two tags; put a tab between the tags of a group")
-    return Groups([group for group in groups if len(group) > 1], [])
+        groups = [_solr_group(line) for line in lines if not line.startswith("#")]
+    synonyms = [group for group in groups if len(group) > 1]
+    if any(lines) and not synonyms:
+        raise UsageError(f"{place}: no line has two tags; put {SEPARATORS[separator]} between the tags of a group")
+    return Groups(synonyms, [])
 
 
 def read_pairs(path: Path) -> list[tuple[str, str]]:
     """The first two cells of each row, as they were typed."""
-    lines = read_lines(path, "pairs", keep_blank=True)
-    rows = [(number, row) for number, row in enumerate(split_rows(lines, path), 1) if row]
+    separator = separator_of(path)
+    rows = list(split_lines(read_lines(path, f"pairs: {path}"), separator, str(path)))
     for number, row in rows:
         if len(row) < 2 or not all(map(normalise, row[:2])):
-            raise UsageError(f"{path}:{number}: expected two tags, split by {separator_of(path)}")
+            raise UsageError(f"{path}:{number}: expected two tags, split by {SEPARATORS[separator]}")
         if max(map(len, row[:2])) > MAX_TAG_LENGTH:
             raise UsageError(f"{path}:{number}: a tag has at most {MAX_TAG_LENGTH} characters")
-    return [(row[0], row[1]) for _, row in rows[bool(rows) and is_header(rows[0][1]) :]]
+    if rows and is_header(rows[0][1]):
+        del rows[0]
+    return [(row[0], row[1]) for _, row in rows]
 
 
-def _cilin(lines: list[str], place: str) -> Groups:
+def _solr_group(line: str) -> list[str]:
+    """Both sides of `=>` are one group, and a backslash escapes the character after it."""
+    return _group(re.sub(r"\\(.)", r"\1", entry) for entry in _SOLR_ENTRY.findall(line.replace("=>", ",")))
+
+
+def _cilin(lines: Iterable[str], place: str) -> Groups:
     """`=` marks synonyms and `#` related words. The lines of one paragraph are related too, by their first words."""
     synonyms, related = [], []
     paragraphs: defaultdict[str, list[str]] = defaultdict(list)

@@ -7,7 +7,7 @@ from fnmatch import translate
 from functools import cache
 from pathlib import Path
 
-from tagtide.resources.wordlists import read_lines
+from tagtide.resources.sheets import read_lines, separator_of, split_lines
 from tagtide.settings.ranking import TagSettings
 from tagtide.text import normalise
 
@@ -44,7 +44,9 @@ class TagPolicy:
 def _read(path: Path | None, setting: str) -> Patterns | None:
     if path is None:
         return None
-    return Patterns(entry for line in read_lines(path, setting) for entry in line.split("\t"))
+    place = f"{setting}: {path}"
+    rows = split_lines(read_lines(path, place), separator_of(path), place)
+    return Patterns(entry for _, cells in rows for entry in cells)
 
 
 def is_sensitive(tag: str) -> bool:

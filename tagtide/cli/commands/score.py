@@ -22,10 +22,10 @@ def score(
     assignments: Set = None,
 ) -> None:
     """Print the account ranker's score for each pair of user and account."""
-    from tagtide.resources.sheets import read_rows
+    from tagtide.resources.sheets import read_columns
 
     settings, reading = settings_from(config, assignments).changed(WITH_ACCOUNTS), Reading(logs)
-    rows = [cells for _, cells in read_rows(pairs, "PAIRS", ["user", "account"], required=2)]
+    rows = [cells for _, cells in read_columns(pairs, f"PAIRS: {pairs}", ["user", "account"], required=2)]
     with output(out, [*logs, str(pairs)]) as stream:
         with reading:
             engine = engine_from_logs(logs, settings, reading)

@@ -1,6 +1,5 @@
 """An encyclopedia as tables of two columns: links, categories and redirects."""
 
-import csv
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from urllib.parse import unquote
 from tagtide.errors import UsageError
 from tagtide.resources.knowledge.blocks import Advance, read_blocks
 from tagtide.resources.knowledge.pages import Pages, pages_of
-from tagtide.resources.wordlists import is_header, separator_of, split_rows
+from tagtide.resources.sheets import SEPARATORS, is_header, separator_of, split_lines
 
 KINDS = ("articles", "links", "categories", "redirects")
 
@@ -44,19 +43,13 @@ def _read_rows(kind: str, path: Path, block: bytes, line: int) -> Pages:
 def _rows(path: Path, block: bytes, first: int, columns: int) -> Iterator[list[str]]:
     try:
         lines = ["" if line.startswith("#") else line for line in block.decode("utf-8-sig").splitlines()]
-        rows = list(split_rows(lines, path))
     except UnicodeDecodeError:
         raise UsageError(f"{path}: the text is not UTF-8") from None
-    except csv.Error as error:
-        raise UsageError(f"{path}: {error}") from None
-    opening = first == 1
-    for number, row in enumerate(rows, first):
-        if not row:
-            continue
+    opening, separator = first == 1, separator_of(path)
+    for number, row in split_lines(lines, separator, str(path), first):
         if len(row) != columns:
-            raise UsageError(
-                f"{path}:{number}: expected {columns} cells, split by {separator_of(path)}, not {len(row)}"
-            )
+            cause = f"expected {columns} cells, split by {SEPARATORS[separator]}, not {len(row)}"
+            raise UsageError(f"{path}:{number}: {cause}")
         if not (opening and is_header(row)):
             yield [unquote(cell).replace("_", " ") for cell in row]
         opening = False
