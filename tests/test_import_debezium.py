@@ -72,9 +72,10 @@ def test_what_cannot_be_undone_is_named():
     lines = changes(
         ("follows", "d", {"id": 7, "follower_id": None, "followee_id": None}, None), ("follows", "t", None, None)
     )
-    reasons = tagtide("import", "debezium", input="\n".join([*lines, '{"id":1}']), status=1).stderr.splitlines()
+    lines += ['{"id":1}', '{"op":"c","after":{"id":1}}']
+    reasons = tagtide("import", "debezium", input="\n".join(lines), status=1).stderr.splitlines()
     assert "-:1: the old row is incomplete; run ALTER TABLE follows REPLICA IDENTITY FULL" in reasons[0]
-    assert "truncated" in reasons[1] and "ExtractNewRecordState" in reasons[2]
+    assert "truncated" in reasons[1] and "ExtractNewRecordState" in reasons[2] and "`source.table`" in reasons[3]
 
 
 def test_tables_and_columns_of_other_names():

@@ -32,11 +32,14 @@ class Listener:
     def reject(self, log, line, reason):
         self.rejects.append(f"{line}: {reason}")
 
+    def tell(self, message):
+        self.rejects.append(message.rpartition("table: ")[2])
+
 
 @pytest.fixture
 def read(tmp_path):
     def read(kind, text, headless=False, **choices):
-        """The events' values, and then any rejects."""
+        """The events' values, and then any rejects and messages."""
         (tmp_path / "table").write_bytes(text.encode())
         listener = Listener()
         batches = import_table(kind, str(tmp_path / "table"), Choices(**choices), listener, "utf-8-sig", headless)
@@ -98,6 +101,12 @@ def test_dates(read, date):
 )
 def test_one_tag_a_row_or_a_list_in_a_cell(read, text):
     assert [(user, tag.lstrip("#")) for _, user, tag, _ in read("tags", text)] == [("a", "jazz"), ("a", "hip hop")]
+
+
+def test_one_odd_tag_does_not_change_the_separator_of_lists_in_silence(read):
+    text = 'user,tags\na,"jazz,;)"\nb,"rock,pop"\n'
+    assert read("tags", text)[-1] == "splitting tags at ';', though more rows have ','; see --tag-separator"
+    assert [event[2] for event in read("tags", text, tag_separator=",")] == ["jazz", ";)", "rock", "pop"]
 
 
 def test_interactions_come_out_as_totals(read):
@@ -185,3 +194,4 @@ def test_another_encoding_is_named_by_option(tmp_path):
     (tmp_path / "table").write_text("user\ttag\na\t爵士\n", encoding="utf-16")
     assert "give --encoding" in tagtide("import", "tags", tmp_path / "table", status=1).stderr
     assert "爵士" in tagtide("import", "tags", tmp_path / "table", "--encoding", "utf-16").stdout
+    assert "not a text encoding" in tagtide("import", "tags", tmp_path / "table", "--encoding", "zip", status=2).stderr

@@ -2,8 +2,9 @@
 
 import codecs
 import gc
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,9 +12,6 @@ from tagtide.cli.options import Config, Out, Set, SkipBad, settings_from
 from tagtide.cli.terminal import Reading, output, tell, write_json_lines
 from tagtide.errors import UsageError
 from tagtide.streams.importers.roles import TABLE_KINDS, TableKind, roles_of
-
-if TYPE_CHECKING:
-    from tagtide.streams.importers.rows import Choices
 
 app, importers = typer.Typer(), typer.Typer(help="Turn a table or another source into events.", no_args_is_help=True)
 app.add_typer(importers, name="import")
@@ -54,20 +52,16 @@ def _add_table_command(kind: TableKind) -> None:
         assignments: Set = None,
     ) -> None:
         from tagtide.streams.importers import cells, tables
+        from tagtide.streams.importers.rows import Choices
 
         settings_from(config, assignments)
         try:
+            "".encode(encoding)  # Unlike a look-up, this also refuses codecs that are not for text, such as zip.
             encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
             moment = 0 if as_of is None else cells.moment(as_of, date_order)
         except (LookupError, ValueError) as error:
-            raise UsageError(str(error)) from None
-        options = {
-            "as_of": moment,
-            "date_order": date_order,
-            "interaction": interaction,
-            "tag_separator": tag_separator,
-        }
-        choices = _choices(columns, roles_of(kind), **options)
+            raise UsageError(str(error).partition("; use codecs")[0]) from None
+        choices = Choices(_named_columns(columns, [kind]), moment, date_order, interaction, tag_separator)
         with Reading([file], "importing") as reading, output(out, [file]) as stream:
             count = 0
             gc.set_threshold(200_000)  # Each row is several containers, which the collector would walk again and again.
@@ -139,12 +133,13 @@ def debezium(
     """Debezium's change events for such tables."""
     from tagtide.cli import relaying
     from tagtide.streams.importers.debezium import Debezium
+    from tagtide.streams.importers.rows import Choices
 
     kinds: Any = _pairs(tables, "--table takes NAME=KIND")
     if unknown := set(kinds.values()).difference(TABLE_KINDS):
         raise UsageError(f"--table: {min(unknown)!r} is not one of {', '.join(TABLE_KINDS)}")
     settings, reading = settings_from(config, assignments), Reading([] if topics else [file], "importing")
-    choices = _choices(columns, tuple(dict.fromkeys(role for kind in TABLE_KINDS for role in roles_of(kind))))
+    choices = Choices(_named_columns(columns, TABLE_KINDS))
     with reading:
         relaying.relay_debezium(Debezium(kinds, choices, reading), file, topics, send, settings, reading)
     reading.exit_if_bad(skip_bad)
@@ -156,10 +151,9 @@ def _pairs(given: list[str] | None, usage: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, value in (pair.split("=", 1) for pair in given or [])}
 
 
-def _choices(columns: list[str] | None, roles: tuple[str, ...], **others: Any) -> "Choices":
-    from tagtide.streams.importers.rows import Choices
-
+def _named_columns(columns: list[str] | None, kinds: Iterable[TableKind]) -> dict[str, str]:
+    roles = dict.fromkeys(role for kind in kinds for role in roles_of(kind))
     named = _pairs(columns, "--column takes ROLE=NAME, such as --column user=fan_id")
     if unknown := {role.rpartition(".")[2] for role in named}.difference(roles):
         raise UsageError(f"--column: {min(unknown)!r} is not a role; the roles are {', '.join(roles)}")
-    return Choices(named, **others)
+    return named

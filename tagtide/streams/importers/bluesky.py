@@ -23,7 +23,8 @@ TAGS_EACH = 10
 _COUNTED_EACH = 50  # Hashtags. A new one pushes out the least used.
 _HIDING_NOTHING = ("desynchronized", "throttled")  # Troubles of the relay, not of the account.
 _HASHTAG = re.compile(r"(?<!\w)[#＃](\w*[^\W\d_]\w*)")
-_TABLE = "bluesky"
+_TABLE = "bluesky"  # Its keys are `DID COLLECTION RKEY`.
+_COUNTS = "#"  # Stands for both collection and rkey in the key of an account's hashtag counts.
 
 
 class _Stated(msgspec.Struct, array_like=True):
@@ -43,7 +44,7 @@ class Bluesky:
     def __init__(self, store: Store, server: str, listener: Listener) -> None:
         self.cursor = store.note("cursor", Cursor, Cursor(server))
         if self.cursor.server != server or not server:
-            self.cursor = Cursor(server, None, self.cursor.ts)
+            self.cursor = Cursor(server, None, self.cursor.ts)  # A file has no server, and is always read whole.
         self._store, self._listener = store, listener
         self._unsaved: Records = {}
 
@@ -76,7 +77,7 @@ class Bluesky:
             return self._account(message.did, message.account, message.ts)
         if message.kind == "sync":  # The account's records are void; those that still hold follow.
             records = [key.decode().split(" ", 2) for key in self._keys_of(message.did)]
-            deletes = [Commit("delete", collection, rkey) for _, collection, rkey in records if collection != "#"]
+            deletes = [Commit("delete", collection, rkey) for _, collection, rkey in records if collection != _COUNTS]
             return [event for delete in deletes for event in self._commit(message.did, delete, message.ts)]
         return []
 
@@ -102,7 +103,7 @@ class Bluesky:
     def _count_hashtags(self, did: str, removed: list[str], added: list[str], ts: float) -> list[Imported]:
         if not (removed or added):
             return []
-        key = f"{did} # #".encode()
+        key = f"{did} {_COUNTS} {_COUNTS}".encode()
         counts = {} if (stored := self._get(key)) is None else _decode_counts(stored)
         before, steps = _most_used(counts), Counter(map(normalise, added))
         steps.subtract(map(normalise, removed))

@@ -20,9 +20,14 @@ LIST_SEPARATORS = "|;,，；、\n"
 
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d[.,]\d+E\+\d+")
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
-_WHOLE = re.compile(r"\+?(\d+)(?:[.,]0{1,2}|[.,]0{4,})?|(\d{1,3}(?:[ '\u00a0\u202f]\d{3})+)|(\d{1,3}(?:[.,]\d{3})+)")
+_WHOLE = re.compile(
+    r"\+?(\d+)(?:[.,]0{1,2}|[.,]0{4,})?"  # 7 or 7.0, but not 7.000
+    r"|(\d{1,3}(?:[ '\u00a0\u202f]\d{3})+)"  # 1 234
+    r"|(\d{1,3}(?:[.,]\d{3})+)"  # 1,234,567
+)
 _SCIENTIFIC = re.compile(r"\d(\.\d+)?[eE]\+?\d\d?")
 _YEAR_FIRST = re.compile(r"\d{4}\D")
+_DEFAULTS = datetime(2001, 1, 1), datetime(2003, 3, 3)  # What a date leaves out comes from these, and so differs.
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "x"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0"), False
 )
@@ -90,11 +95,11 @@ def moment(cell: str, order: DateOrder = None) -> float:
     {1706659200.0}
     """
     text = cell.strip()
-    if _NUMBER.fullmatch(text) and len(text) != 8:
+    if _NUMBER.fullmatch(text) and len(text) != 8:  # Eight digits are a date, as in 20240131.
         number = float(text.replace(",", "."))
         if 0 < number < 1e8:
             raise ValueError(f"the time {text} is too small for an epoch time; export the column as dates")
-        return epoch_seconds(number / 1000 if number > 1e17 else number)
+        return epoch_seconds(number / 1000 if number > 1e17 else number)  # Events take no nanoseconds.
     try:
         parsed = datetime.fromisoformat(text)
     except ValueError:
@@ -110,13 +115,8 @@ def _written_date(text: str, order: DateOrder) -> datetime:
     day_first = [False] if _YEAR_FIRST.match(plain) else [True, False] if order is None else [order == "dmy"]
     try:
         with warnings.catch_warnings(action="error"):
-            # What the text leaves out comes from the default, so two defaults show it.
             readings: list[set[datetime]] = [
-                {
-                    parser.parse(plain, default=datetime(year, year % 10, year % 10), dayfirst=first)
-                    for year in (2001, 2003)
-                }
-                for first in day_first
+                {parser.parse(plain, default=default, dayfirst=first) for default in _DEFAULTS} for first in day_first
             ]
     except parser.UnknownTimezoneWarning:
         raise ValueError(f"the time {text[:60]!r} has a zone that is not UTC or an offset") from None
@@ -144,7 +144,10 @@ def tag_list(cell: str, separator: str | None = None) -> list[str]:
     text = cell.strip()
     if (items := _bracketed(text)) is None:
         separator = separator or next((each for each in LIST_SEPARATORS if each in text), None)
-        items = text.split(separator) if separator else re.split(r"(?:^|\s+)#", text) if text[:1] == "#" else [text]
+        if separator:
+            items = text.split(separator)
+        else:
+            items = re.split(r"(?:^|\s+)#", text) if text.startswith("#") else [text]
     return [] if text in MISSING else [found for item in items if (found := tag(item))]
 
 

@@ -15,7 +15,7 @@ from tagtide.settings.service import KafkaSettings
 from tagtide.streams import topics
 from tagtide.streams.connection import connected, new_admin, new_consumer
 from tagtide.streams.importers import Imported
-from tagtide.streams.importers.roles import Roles, TableKind, lacking, match, roles_of, simplified
+from tagtide.streams.importers.roles import Roles, TableKind, find_roles, lacking, plain_name, roles_of
 from tagtide.streams.importers.rows import INTERACTIONS, Choices, RowReader
 from tagtide.streams.logs import Listener
 
@@ -72,7 +72,8 @@ class Debezium:
             return []
         if change.op is None:
             raise ValueError("not a change event with `op`, `before` and `after`; turn off ExtractNewRecordState")
-        table = str(change.source.get("table"))
+        if not (table := str(change.source.get("table") or "")):
+            raise ValueError("the change has no `source.table`")
         if (kind := self._kind_of(table, change.source)) is None:
             return []
         if change.op == "t":
@@ -86,12 +87,12 @@ class Debezium:
             if change.op == "d" or any("count" in event for event in new):
                 raise ValueError(f"the old row is incomplete; run ALTER TABLE {table} REPLICA IDENTITY FULL") from None
             old = []
-        return _difference(
-            old, new, ts, [change.after] if change.op == "r" else [change.source, change.before, change.after]
-        )
+        # A snapshot that is taken again reads the same rows at another place in the log.
+        identity = [change.after] if change.op == "r" else [change.source, change.before, change.after]
+        return _difference(old, new, ts, identity)
 
     def _kind_of(self, table: str, source: Row) -> TableKind | None:
-        usual = (kind for kind, names in _TABLE_NAMES.items() if simplified(table) in names.split())
+        usual = (kind for kind, names in _TABLE_NAMES.items() if plain_name(table) in names.split())
         qualified = f"{source.get('schema') or source.get('db')}.{table}"
         kind = self._kinds.get(qualified) or self._kinds.get(table) or (None if self._kinds else next(usual, None))
         if kind is None and not self._kinds:
@@ -104,6 +105,7 @@ class Debezium:
         return kind
 
     def _stated(self, kind: TableKind, table: str, row: Row) -> list[Imported]:
+        """As for a row of a file, but a list replaces the user's tags, and a row with no count adds 1."""
         if (known := self._readers.get((table, *row))) is None:
             known = self._readers[(table, *row)] = self._reader(kind, table, list(row))
         reader, roles = known
@@ -121,17 +123,20 @@ class Debezium:
     def _reader(self, kind: TableKind, table: str, columns: list[str]) -> tuple[RowReader, Roles]:
         chosen = {role.removeprefix(f"{table}."): name for role, name in self._choices.columns.items()}
         named = {role: name for role, name in chosen.items() if role in roles_of(kind)}
-        roles = match(kind, columns, named)
+        roles = find_roles(kind, columns, named)
         if lacks := lacking(kind, roles, named):
             raise UsageError(f"{table} has no column for the {lacks[0]}; name it with --column {table}.{lacks[0]}=NAME")
         if kind != "interactions":
             roles.pop("ts", None)
-        choices = replace(self._choices, interaction=_INTERACTION_OF.get(simplified(table), "retweet"))
+        choices = replace(self._choices, interaction=_INTERACTION_OF.get(plain_name(table), "retweet"))
         return RowReader(kind, roles, choices), roles
 
 
 def _difference(old: list[Imported], new: list[Imported], ts: float, identity: object) -> list[Imported]:
-    """The events that undo what the old row stated and the new one does not, and then state the new one."""
+    """The events that undo what the old row stated and the new one does not, and then state the new one.
+
+    A `count` gets an id from `identity`, so that it counts once if the change comes again.
+    """
 
     def subject(event: Imported) -> tuple[object, ...]:
         return *(event.get(field) for field in ("type", "user", "target", "tag")), "count" in event and event["ts"]

@@ -87,15 +87,14 @@ def import_file(name: str, path: str, listener: Listener) -> Iterator[list[Impor
     (read, width), number, position = _FILES[name], 0, 0
     with opened(path) as (raw, content):
         while lines := content.readlines(_AT_ONCE):
-            events, numbers = list[Imported](), list[int]()
+            events, numbers = list[Imported](), list[int]()  # Each event, and its line.
             for line in b"".join(lines).splitlines():
                 number += 1
                 try:
                     events += list(_row(line, read, width))
                 except ValueError as error:
-                    listener.reject(
-                        path, number, str(error).replace("invalid literal for int() with base 10", "not a whole number")
-                    )
+                    reason = str(error).replace("invalid literal for int() with base 10", "not a whole number")
+                    listener.reject(path, number, reason)
                 numbers += [number] * (len(events) - len(numbers))
             rejects = ev.decode_all(list(map(ev.encode, events))).rejects
             for index, reason in rejects.items():

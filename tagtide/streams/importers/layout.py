@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from tagtide.errors import UsageError
 from tagtide.streams.importers.cells import LIST_SEPARATORS
-from tagtide.streams.importers.roles import Roles, TableKind, lacking, match, roles_of
+from tagtide.streams.importers.roles import Roles, TableKind, find_roles, lacking, needed_roles, roles_of
 
 SAMPLE_LINES = 100
 SEPARATORS = "\t,;| "
 COMMENT = re.compile(r"\s*(#|%|//)")
+_COMMENTED_WORDS = re.compile(r"\s*[#%/]+\s*\w")  # They may be a header, as above SNAP's edge lists.
+_AFTER_THE_NEEDED = {"interactions": ["count"], "tags": ["tag"], "profiles": ["category"]}  # With no header.
 
 
 class Layout(NamedTuple):
@@ -21,7 +23,7 @@ class Layout(NamedTuple):
     roles: Roles
 
 
-def rows_of(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+def csv_reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
     """A `csv.reader`. A space as the separator stands for any run of spaces and tabs."""
     if separator == " ":
         lines = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines)
@@ -29,9 +31,9 @@ def rows_of(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
 
 
 def find_layout(kind: TableKind, lines: Sequence[str], named: Mapping[str, str], headless: bool) -> Layout:
-    near_miss: tuple[list[str], list[str]] | None = None
+    near_miss: tuple[list[str], list[str]] | None = None  # A header that names some roles, and those that it lacks.
     for index, separator, header in () if headless else _possible_headers(lines):
-        roles = match(kind, header, named)
+        roles = find_roles(kind, header, named)
         by_name = [role for role in roles if not named.get(role, "").isdecimal()]
         if by_name and not lacking(kind, roles, named):
             # The comment above an edge list may be set with spaces where its rows have tabs.
@@ -49,20 +51,18 @@ def _possible_headers(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str
     """Lines that are as wide as the rows below them. A title is not, unless a spreadsheet has padded it."""
     for index, line in enumerate(lines[: SAMPLE_LINES // 2]):
         below = _separator(lines[index + 1 :])
+        text = COMMENT.sub("", line, 1) if _COMMENTED_WORDS.match(line) else line
         # Any title splits into words, so spaces count only where nothing else does, or in a comment.
         for separator in dict.fromkeys(below + (SEPARATORS if COMMENT.match(line) else SEPARATORS.strip(" "))):
-            header: list[str] = next(
-                rows_of([COMMENT.sub("", line, 1) if re.match(r"\s*[#%/]+\s*\w", line) else line], separator), []
-            )
+            header: list[str] = next(csv_reader([text], separator), [])
             widths = [len(row) for row in _rows(lines[index + 1 :], separator)]
-            if header and (
-                not widths or len(header) in widths or (separator != " " and 1 < len(header) <= max(widths))
-            ):
+            fits = not widths or len(header) in widths or (separator != " " and 1 < len(header) <= max(widths))
+            if header and fits:
                 yield index, separator, header
 
 
 def _rows(lines: Sequence[str], separator: str) -> list[list[str]]:
-    return [row for row in rows_of((line for line in lines if not COMMENT.match(line)), separator) if any(row)]
+    return [row for row in csv_reader((line for line in lines if not COMMENT.match(line)), separator) if any(row)]
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -75,6 +75,7 @@ def _separator(lines: Sequence[str]) -> str:
 
 
 def _is_edge_list(lines: Sequence[str]) -> bool:
+    """Whether the first row begins with a number, which no header does."""
     return all(row[0].strip().isdecimal() for row in _rows(lines, _separator(lines))[:1])
 
 
@@ -90,8 +91,7 @@ def _without_header(kind: TableKind, lines: Sequence[str], named: Mapping[str, s
             f"cannot tell whether the first line ({separator.join(rows[0])[:80]}) is a header; name the columns with "
             "--column user=NAME and the like, or give --no-header"
         )
-    in_order = {"interactions": ["user", "target", "count"], "tags": ["user", "tag"], "profiles": ["user", "category"]}
-    usual = in_order.get(kind, [role for role in roles_of(kind) if role in ("user", "target")])
+    usual = [*needed_roles(kind), *_AFTER_THE_NEEDED.get(kind, [])]
     roles = {role: int(choice) - 1 for role, choice in named.items() if choice.isdecimal() and 0 < int(choice) <= width}
     if not named:
         last = [row[-1].strip() for row in rows]

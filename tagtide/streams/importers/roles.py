@@ -41,7 +41,6 @@ _NAMES = {
         "createdat created time date datetime since followedat insertedat 时间",
     ),
 }
-_NEEDED = {"follows": ("user", "target"), "blocks": ("user", "target"), "interactions": ("user", "target")}
 _OPTIONAL: dict[TableKind, tuple[str, ...]] = {
     "follows": (),
     "blocks": (),
@@ -53,25 +52,29 @@ _OPTIONAL: dict[TableKind, tuple[str, ...]] = {
 _ONE_ROW_A_USER = ("hidden", "profiles")  # There, a column called `id` is the user's, not the row's.
 
 
+def needed_roles(kind: TableKind) -> tuple[str, ...]:
+    return ("user", "target") if kind in ("follows", "blocks", "interactions") else ("user",)
+
+
 def roles_of(kind: TableKind) -> tuple[str, ...]:
-    return (*_NEEDED.get(kind, ("user",)), *_OPTIONAL[kind], "ts")
+    return (*needed_roles(kind), *_OPTIONAL[kind], "ts")
 
 
-def simplified(name: str) -> str:
+def plain_name(name: str) -> str:
     """
-    >>> [simplified(name) for name in ("Follower_ID", "# FromNodeId", "id")]
+    >>> [plain_name(name) for name in ("Follower_ID", "# FromNodeId", "id")]
     ['follower', 'fromnode', 'id']
     """
     plain = re.sub(r"[\W_]+", "", name.lower())
     return plain if plain in ("id", "uid") else plain.removesuffix("id")
 
 
-def match(kind: TableKind, header: Sequence[str], named: Mapping[str, str]) -> Roles:
+def find_roles(kind: TableKind, header: Sequence[str], named: Mapping[str, str]) -> Roles:
     """The roles that the header's names, or the user's choices, give. Raises UsageError where two columns fit one."""
-    names, roles = list(map(simplified, header)), Roles()
+    names, roles = list(map(plain_name, header)), Roles()
     for role, choice in named.items():
         exact = [index for index, name in enumerate(header) if name.strip() == choice]
-        if found := exact or [index for index, name in enumerate(names) if name == simplified(choice)]:
+        if found := exact or [index for index, name in enumerate(names) if name == plain_name(choice)]:
             roles[role] = found[0]
         elif choice.isdecimal() and 1 <= int(choice) <= len(header):
             roles[role] = int(choice) - 1
@@ -94,7 +97,7 @@ def match(kind: TableKind, header: Sequence[str], named: Mapping[str, str]) -> R
 
 def lacking(kind: TableKind, roles: Roles, named: Mapping[str, str]) -> list[str]:
     """The roles that must have a column, and have none."""
-    lacks = [role for role in dict.fromkeys([*_NEEDED.get(kind, ("user",)), *named]) if role not in roles]
+    lacks = [role for role in dict.fromkeys([*needed_roles(kind), *named]) if role not in roles]
     if kind in ("tags", "profiles") and not lacks and roles.keys().isdisjoint(_OPTIONAL[kind]):
         return [_OPTIONAL[kind][0]]
     return lacks

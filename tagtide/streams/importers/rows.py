@@ -8,11 +8,12 @@ from operator import itemgetter
 
 from tagtide.events import MAX_TAGS
 from tagtide.streams.importers import Imported, cells
-from tagtide.streams.importers.roles import Roles, TableKind, simplified
+from tagtide.streams.importers.roles import Roles, TableKind, plain_name
 
 Columns = dict[str, list[str]]  # By role.
 _NO_TAG = {"", "\\N", "NULL"}
 INTERACTIONS = ("retweet", "mention", "comment")
+# Without any final s.
 _INTERACTION_NAMES = {"repost": "retweet", "rt": "retweet", "share": "retweet", "reply": "comment", "replie": "comment"}
 _INTERACTION_NAMES |= {"re": "comment", "mt": "mention"} | {name: name for name in INTERACTIONS}
 
@@ -40,11 +41,9 @@ class RowReader:
     def events(self, rows: Sequence[Sequence[str]]) -> list[Imported]:
         columns = {role: list(map(itemgetter(index), rows)) for role, index in self._roles.items()}
         users, choices = cells.identifiers(columns["user"], "the user"), self._choices
-        times = (
-            cells.moments(columns["ts"], choices.date_order, choices.as_of)
-            if "ts" in columns
-            else repeat(choices.as_of)
-        )
+        times: Iterable[float] = repeat(choices.as_of)
+        if "ts" in columns:
+            times = cells.moments(columns["ts"], choices.date_order, choices.as_of)
         if self._kind == "tags":
             return self._tags(columns, users, times)
         if self._kind == "hidden":
@@ -60,12 +59,11 @@ class RowReader:
         return [{"type": kind, "user": user, "target": target, "ts": ts} for user, target, ts in edges]
 
     def _totals(self, columns: Columns, users: list[str], targets: list[str], times: Iterable[float]) -> list[Imported]:
-        if wide := [kind for kind in INTERACTIONS if kind in columns]:
+        if wide := [kind for kind in INTERACTIONS if kind in columns]:  # A column of counts for each kind.
+            rows = zip(users, targets, times, *(columns[kind] for kind in wide), strict=False)
             return [
                 {"type": kind, "user": user, "target": target, "ts": ts, "total": cells.whole_number(cell, kind)}
-                for user, target, ts, *counts in zip(
-                    users, targets, times, *map(columns.__getitem__, wide), strict=False
-                )
+                for user, target, ts, *counts in rows
                 for kind, cell in zip(wide, counts, strict=True)
                 if _filled(cell)
             ]
@@ -111,6 +109,6 @@ def _filled(cell: str) -> str:
 
 @lru_cache(maxsize=64)
 def _interaction(cell: str) -> str:
-    if (kind := _INTERACTION_NAMES.get(simplified(cell).removesuffix("s"))) is None:
+    if (kind := _INTERACTION_NAMES.get(plain_name(cell).removesuffix("s"))) is None:
         raise ValueError(f"the type {cell[:40]!r} is not retweet, mention or comment")
     return kind

@@ -4,16 +4,15 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from operator import itemgetter
-from typing import IO
 
 from tagtide.errors import TagtideError, UsageError
 from tagtide.streams.importers import Imported
 from tagtide.streams.importers.cells import LIST_SEPARATORS, AmbiguousError
-from tagtide.streams.importers.layout import COMMENT, SAMPLE_LINES, Layout, find_layout, rows_of
+from tagtide.streams.importers.layout import COMMENT, SAMPLE_LINES, Layout, csv_reader, find_layout
 from tagtide.streams.importers.roles import TableKind
 from tagtide.streams.importers.rows import Choices, RowReader
 from tagtide.streams.logs import Listener, opened
@@ -46,36 +45,41 @@ def _read(
         try:
             text = io.TextIOWrapper(stream, encoding, newline="")
             sample = list(islice(text, SAMPLE_LINES))
-            if "\0" in "".join(sample[:1]):
+            if "\0" in "".join(sample[:1]):  # UTF-16 passes for UTF-8, with a NUL beside each ASCII letter.
                 raise UnicodeError
             layout = find_layout(kind, sample, choices.columns, headless)
-            yield from _events(kind, path, layout, sample, text, choices, _Progress(listener, raw))
+            if "tags" in layout.roles and choices.tag_separator is None:
+                choices = replace(choices, tag_separator=_list_separator(path, sample, layout, listener))
+            reader, position = RowReader(kind, layout.roles, choices), 0
+            for events in _events(path, chain(sample[layout.first_row :], text), reader, layout, listener):
+                yield events
+                if raw is not sys.stdin.buffer and raw.seekable():
+                    before, position = position, raw.tell()
+                    listener.advance(position - before)
         except UnicodeError:
             raise TagtideError(f"{path}: the text is not {encoding.removesuffix('-sig')}; give --encoding") from None
         except (UsageError, csv.Error) as error:
             raise UsageError(f"{path}: {error}") from None
 
 
-class _Progress:
-    def __init__(self, listener: Listener, raw: IO[bytes]) -> None:
-        self.listener, self._raw, self._position = listener, raw, 0
-
-    def tell(self) -> None:
-        if self._raw is not sys.stdin.buffer and self._raw.seekable():
-            before, self._position = self._position, self._raw.tell()
-            self.listener.advance(self._position - before)
+def _list_separator(path: str, sample: list[str], layout: Layout, listener: Listener) -> str | None:
+    """One for the whole file: the first of LIST_SEPARATORS that a list has, since tags hold the later more often."""
+    rows, column = csv_reader(sample[layout.first_row :], layout.separator), layout.roles["tags"]
+    lists = [row[column] for row in rows if len(row) > column]
+    counts = {mark: sum(mark in cell for cell in lists) for mark in LIST_SEPARATORS}
+    chosen, commonest = next(filter(counts.get, counts), None), max(counts, key=counts.__getitem__)
+    if chosen not in (None, commonest):
+        listener.tell(f"{path}: splitting tags at {chosen!r}, though more rows have {commonest!r}; see --tag-separator")
+    return chosen
 
 
 def _events(
-    kind: TableKind, path: str, layout: Layout, sample: list[str], rest: IO[str], choices: Choices, progress: _Progress
+    path: str, lines: Iterable[str], reader: RowReader, layout: Layout, listener: Listener
 ) -> Iterator[list[Imported]]:
-    separator, first_row, header, roles = layout
-    if "tags" in roles and choices.tag_separator is None:
-        lists = "".join(cell for row in rows_of(sample[first_row:], separator) for cell in row[roles["tags"] :][:1])
-        choices = replace(choices, tag_separator=next((mark for mark in LIST_SEPARATORS if mark in lists), None))
-    reader, rows = RowReader(kind, roles, choices), rows_of(chain(sample[first_row:], rest), separator, strict=True)
+    """A batch of rows is read at once if all are good, and otherwise again one by one, to name the bad."""
+    rows = csv_reader(lines, layout.separator, strict=True)
     while True:
-        line, batch, broken = first_row + rows.line_num + 1, list[list[str]](), None
+        line, batch, broken = layout.first_row + rows.line_num + 1, list[list[str]](), None
         try:
             batch.extend(islice(rows, _ROWS_AT_ONCE))
         except csv.Error as error:
@@ -83,15 +87,14 @@ def _events(
         if not batch and not broken:
             return
         try:
-            events = reader.events(batch) if _are_plain(batch, header) and not broken else None
+            events = reader.events(batch) if _are_plain(batch, layout.header) and not broken else None
         except ValueError:
             events = None
         if events is None:
-            events, line = _one_by_one(path, line, batch, reader, layout, progress.listener)
+            events, line = _one_by_one(path, line, batch, reader, layout, listener)
         if broken:
             raise TagtideError(f"{path}:{line}: {broken}; look for a quote that is not closed or not doubled")
         yield events
-        progress.tell()
 
 
 def _are_plain(rows: list[list[str]], header: list[str]) -> bool:
@@ -115,7 +118,7 @@ def _one_by_one(
             raise TagtideError(f"{path}:{line}: {error}") from None
         except ValueError as error:
             listener.reject(path, line, str(error))
-        line += 1 + len(_LINE_END.findall("\0".join(row)))
+        line += 1 + len(_LINE_END.findall("\0".join(row)))  # A quoted cell may span lines.
     return events, line
 
 
@@ -126,15 +129,14 @@ def _mended(row: list[str], layout: Layout) -> list[str] | None:
         return None
     if marker := COMMENT.match(row[0]):
         hashtag = marker[1] == "#" and 0 in (roles.get("tag"), roles.get("tags")) and row[0][1:2].strip()
-        words = row[0][marker.end() :][:1].strip() and len(row) == width > 1 and any(row[1:])
-        if not hashtag and words:
-            raise ValueError(f"{row[0][:40]!r} can be an id or begin a comment; a comment needs a space after it")
         if not hashtag:
+            if row[0][marker.end() :][:1].strip() and len(row) == width > 1 and any(row[1:]):
+                raise ValueError(f"{row[0][:40]!r} can be an id or begin a comment; a comment needs a space after it")
             return None
     if any(map(str.strip, row[width:])):
         if roles.get("tags") != width - 1:
             raise ValueError(f"the row has {len(row)} cells, not {width}")
-        return [*row[: width - 1], layout.separator.join(row[width - 1 :])]
+        return [*row[: width - 1], layout.separator.join(row[width - 1 :])]  # A list that was not quoted.
     if len(row) == 1 < width and roles.get("tags") != 1:
         raise ValueError(f"the row has 1 cell, not {width}")
     return row[:width] + [""] * (width - len(row))

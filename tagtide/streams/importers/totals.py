@@ -89,7 +89,7 @@ def _sums(batches: Iterator[list[Row]], depth: int) -> Iterator[Sums]:
 
 def _deal(rows: list[Row], files: list[BufferedRandom], depth: int) -> None:
     hands: list[list[Row]] = [[] for _ in files]
-    shift = 7 * depth
+    shift = 7 * depth  # Each level takes the next bits of the hash, since its rows agree in the earlier.
     for row in rows:
         hands[(crc32(f"{row[1]} {row[2]}".encode()) >> shift) % _BUCKETS].append(row)
     for file, hand in zip(files, hands, strict=True):
