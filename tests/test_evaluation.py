@@ -15,8 +15,9 @@ from processes import tagtide
 from samples import START, WORKED_EXAMPLE, as_lists, communities, leave_out, random_events, real_data, write_log
 from test_engine import engine_with, follow, tags
 
+from tagtide import load_settings
 from tagtide.columns import columns_of
-from tagtide.evaluation import comparison, splits, study, tuning
+from tagtide.evaluation import comparison, folder, splits, study, tuning
 from tagtide.evaluation.judgements import judged_trial
 from tagtide.evaluation.scoring import Scorer
 from tagtide.events import decode_all
@@ -152,6 +153,14 @@ def test_tune_writes_settings_that_run_the_best_ranker_from_anywhere(community, 
     run = tagtide("evaluate", community, "--config", config, "--json", settings={"threads": 1})
     # The stored model has seen these users' tags, so evaluate must train its own, as tune did before it chose.
     assert by_ranker(json.loads(run.stdout)["groups"][0])["learned"] == scores["learned"]
+
+
+def test_the_folder_of_an_embedding_model_is_carried_over_as_an_absolute_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "encoder").mkdir()
+    for given, written in (("encoder", str(tmp_path / "encoder")), ("owner/name", "owner/name")):
+        text = folder.settings_text(load_settings({"dedupe.model": given}), {})
+        assert tomllib.loads(text.decode())["dedupe"] == {"model": written}
 
 
 def test_the_informativeness_objective_gives_up_common_tags_for_telling_ones():

@@ -17,14 +17,8 @@ def test_set_beats_the_environment_which_beats_the_file(tmp_path):
     }
     settings = load_settings({"tags.k": "4", "tags.min_users": "3", "tags.fallback": "False"}, config, environment)
     tags = settings.tags
-    assert (tags.k, tags.radius, tags.expansions, tags.min_users, tags.fallback, settings.threads) == (
-        4,
-        3,
-        7,
-        3,
-        False,
-        5,
-    )
+    assert (tags.k, tags.radius, tags.expansions, tags.min_users, tags.fallback) == (4, 3, 7, 3, False)
+    assert settings.threads == 5
     assert tags.deny == tmp_path / "lists" / "deny.txt"
 
 
@@ -45,6 +39,11 @@ def test_mistakes_are_named(overrides, message):
     with pytest.raises(TagtideError, match=message) as raised:
         load_settings(overrides)
     assert raised.value.exit_status == 2 and "hunter2" not in str(raised.value)
+
+
+def test_a_path_under_an_unknown_home_is_a_missing_file():
+    with pytest.raises(TagtideError, match="~no such user/deny: No such file"):
+        TagPolicy(load_settings({"tags.deny": "~no such user/deny"}).tags)
 
 
 def test_secrets_do_not_show():

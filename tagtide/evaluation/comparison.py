@@ -1,6 +1,6 @@
 """The paper's §4: rankers side by side, what each step of LTPA adds, and the accuracy of profile inference."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -8,6 +8,7 @@ import numpy as np
 
 from tagtide.compiled import Array
 from tagtide.engine import Engine
+from tagtide.evaluation import Tell
 from tagtide.evaluation.inference import FacetAccuracy, facet_accuracy
 from tagtide.evaluation.metrics import Estimate, estimate
 from tagtide.evaluation.scoring import Scorer, Scores
@@ -20,7 +21,6 @@ from tagtide.settings.ranking import TagSettings
 from tagtide.state.facts import Kind
 from tagtide.state.ragged import ID
 
-Tell = Callable[[str], None]
 _NO_STEP_3 = {"dedupe.spelling": False, "dedupe.synonyms": None, "dedupe.knowledge": None, "dedupe.model": None}
 _TAGS_SHOWN = 8
 
@@ -80,16 +80,16 @@ def compare(trial: Trial, rankers: Sequence[str], forest: Forest | None, tell: T
     masks = {"all users": np.ones(len(tagged), bool), "users with tags": tagged, "users without tags": ~tagged}
     masks = {name: mask for name, mask in masks.items() if mask.any()}
     groups = [Group(name, int(mask.sum()), []) for name, mask in masks.items()]
-    most_suggested, unjudged = {}, {}
+    most_suggested, unjudged, texts = {}, {}, trial.engine.tables.vocabulary.tags.texts
     for ranker in rankers:
         tell(f"ranking with {ranker}")
         lists = scorer.lists({"tags.ranker": ranker}, forest)
         for group, scores in zip(groups, scorer.scores(ranker, lists, masks).values(), strict=True):
             group.rankers.append(scores)
-        most_suggested[ranker] = _commonest(trial.engine, lists["tag"])
+        most_suggested[ranker] = texts[commonest(trial.engine, np.bincount(lists["tag"].ravel()), _TAGS_SHOWN)].tolist()
         if trial.judged is not None:
-            answered = trial.judged.earned(np.arange(len(lists))[:, None], lists["tag"])
-            unjudged[ranker] = float(((lists["tag"] > 0) & (answered == 0)).sum() / max(1, (lists["tag"] > 0).sum()))
+            filled, answered = lists["tag"] > 0, trial.judged.earned(np.arange(len(lists))[:, None], lists["tag"]) > 0
+            unjudged[ranker] = float((filled & ~answered).sum() / max(1, filled.sum()))
     tell("ranking with each step of ltpa")
     k, facets = trial.engine.settings.tags.k, facet_accuracy(trial)
     return Evaluation(1, trial.method, k, groups, _steps(scorer), facets, most_suggested, unjudged)
@@ -107,7 +107,7 @@ def _steps(scorer: Scorer) -> list[Step]:
         ndcg, expanded = scorer.ndcg(lists), lists["origin"] > 0
         steps.append(
             Step(
-                scorer.scores(name, lists, {name: np.ones(len(lists), bool)})[name],
+                scorer.overall(name, lists),
                 None if before is None else estimate(ndcg - before, least=-1),
                 float(expanded.sum() / max(1, np.count_nonzero(lists["tag"]))),
                 float(scorer.gains(lists)[expanded].sum() / max(1, expanded.sum())),
@@ -121,9 +121,3 @@ def commonest(engine: Engine, counts: Array, limit: int) -> list[int]:
     """The tags with the highest counts above zero, ties by text."""
     tags = np.flatnonzero(counts[1:]) + 1
     return list(tags[np.lexsort((engine.tables.vocabulary.tags.texts[tags], -counts[tags]))][:limit].tolist())
-
-
-def _commonest(engine: Engine, tags: Array) -> list[str]:
-    return [
-        engine.tables.vocabulary.tags.texts[tag] for tag in commonest(engine, np.bincount(tags.ravel()), _TAGS_SHOWN)
-    ]

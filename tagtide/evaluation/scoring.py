@@ -36,9 +36,8 @@ class Scorer:
     def lists(self, changes: Mapping[str, Any], forest: Forest | None = None) -> Array:
         """The trial's users' lists under changed settings, as a worker would publish them."""
         engine = self.trial.engine
-        return engine.fork(engine.settings.changed({"facets.file": None, **changes}), forest=forest).rank(
-            self.trial.users
-        )
+        settings = engine.settings.changed({"facets.file": None, **changes})
+        return engine.fork(settings, forest=forest).rank(self.trial.users)
 
     def gains(self, lists: Array, objective: Objective = "accuracy") -> Array:
         return self.trial.wanted(objective).earned(np.arange(len(lists))[:, None], lists["tag"])
@@ -72,19 +71,22 @@ class Scorer:
                     counts[position] += 1
         return counts
 
+    def overall(self, ranker: str, lists: Array) -> Scores:
+        return self.scores(ranker, lists, {"all": np.ones(len(lists), bool)})["all"]
+
     def scores(self, ranker: str, lists: Array, groups: Mapping[str, Array]) -> dict[str, Scores]:
         """For each group of the users, given as a mask."""
         gains, tags, redundant = self.gains(lists), lists["tag"], self.redundant(lists)
-        ranking = metrics.precision(gains), metrics.average_precision(gains), self.ndcg(lists)
-        informativeness = self.ndcg(lists, "informativeness")
+        precision, average_precision = metrics.precision(gains), metrics.average_precision(gains)
+        ndcg, informativeness = self.ndcg(lists), self.ndcg(lists, "informativeness")
         semantic = None if self.concepts is None else self.semantic(lists)
         suggestible = int(np.count_nonzero(self.trial.engine.settle().network.idf))
         return {
             name: Scores(
                 ranker,
-                precision=estimate(ranking[0][chosen]),
-                map=estimate(ranking[1][chosen]),
-                ndcg=estimate(ranking[2][chosen]),
+                precision=estimate(precision[chosen]),
+                map=estimate(average_precision[chosen]),
+                ndcg=estimate(ndcg[chosen]),
                 informativeness=estimate(informativeness[chosen]),
                 semantic=None if semantic is None else estimate(semantic[chosen]),
                 coverage=float((tags[chosen, 0] > 0).mean()),

@@ -41,18 +41,10 @@ def of_evaluation(result: Evaluation) -> Iterator[Section]:
         if not number or group.users < result.groups[0].users:
             yield _rankers(group.name.capitalize(), note, group.rankers, result.k)
     columns = ["step", f"nDCG@{result.k}", "gain", "informative", "expansions", "they match", "redundancy"]
-    rows: list[list[Cell]] = [
-        [
-            s.scores.ranker,
-            s.scores.ndcg,
-            s.ndcg_gain,
-            s.scores.informativeness,
-            s.expansions,
-            s.expansions_matched,
-            s.scores.redundancy,
-        ]
-        for s in result.steps
-    ]
+    rows: list[list[Cell]] = []
+    for step in result.steps:
+        scores, expansions = step.scores, (step.expansions, step.expansions_matched)
+        rows += [[scores.ranker, scores.ndcg, step.ndcg_gain, scores.informativeness, *expansions, scores.redundancy]]
     yield Section("What each step of LTPA adds", "All users, without the fallback.", columns, rows)
     if result.facets:
         rows = [[found.facet, found.users, found.answered, found.accuracy, found.commonest] for found in result.facets]
@@ -60,9 +52,8 @@ def of_evaluation(result: Evaluation) -> Iterator[Section]:
         yield Section("Profile inference", "Users whose tags for the facet were all hidden.", columns, rows)
     if result.unjudged:
         note = "They count as misses, which favours the ranker whose lists people were shown."
-        yield Section(
-            "Suggestions with no answer", note, ["ranker", "share"], [[*pair] for pair in result.unjudged.items()]
-        )
+        rows = [[ranker, share] for ranker, share in result.unjudged.items()]
+        yield Section("Suggestions with no answer", note, ["ranker", "share"], rows)
     rows = [[ranker, ", ".join(tags)] for ranker, tags in result.most_suggested.items()]
     yield Section("Most-suggested tags", "", ["ranker", "tags"], rows)
 
@@ -104,30 +95,8 @@ def of_study(result: Study) -> Iterator[Section]:
 
 
 def _rankers(title: str, note: str, rankers: list[Scores], k: int) -> Section:
-    semantic = ["semantic"] if rankers[0].semantic else []
-    columns = [
-        "ranker",
-        f"P@{k}",
-        f"MAP@{k}",
-        f"nDCG@{k}",
-        "informative",
-        *semantic,
-        "coverage",
-        "variety",
-        "redundancy",
-    ]
-    rows: list[list[Cell]] = [
-        [
-            s.ranker,
-            s.precision,
-            s.map,
-            s.ndcg,
-            s.informativeness,
-            *filter(None, [s.semantic]),
-            s.coverage,
-            s.variety,
-            s.redundancy,
-        ]
-        for s in rankers
-    ]
-    return Section(title, note, columns, rows, range(1, 5 + len(semantic)))
+    estimates = {f"P@{k}": "precision", f"MAP@{k}": "map", f"nDCG@{k}": "ndcg", "informative": "informativeness"}
+    estimates |= {"semantic": "semantic"} if rankers[0].semantic else {}
+    shares = ["coverage", "variety", "redundancy"]
+    rows = [[getattr(scores, field) for field in ("ranker", *estimates.values(), *shares)] for scores in rankers]
+    return Section(title, note, ["ranker", *estimates, *shares], rows, range(1, 1 + len(estimates)))

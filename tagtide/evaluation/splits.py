@@ -51,6 +51,12 @@ def by_name(engine: Engine, users: Array) -> Array:
     return np.asarray(users[np.argsort(engine.tables.users.texts[users])], ID)
 
 
+def text_ranks(engine: Engine, tags: Array) -> Array:
+    """Numbers that sort like the tags' texts, and so do not depend on the order of events."""
+    distinct, places = np.unique(tags, return_inverse=True)
+    return np.asarray(engine.tables.vocabulary.tags.texts[distinct].argsort().argsort()[places])
+
+
 def tagged_users(engine: Engine) -> Array:
     return by_name(engine, np.flatnonzero(engine.settle().network.tags.size))
 
@@ -68,15 +74,20 @@ def hold_out(engine: Engine, seed: int = 0, hide: Hide = "both", most: int = MOS
 
 def hide_tags(engine: Engine, users: Array, hide: Hide, rng: np.random.Generator) -> Trial:
     """`some` is a random half, rounded up. With `both`, every second user loses all and the others some."""
-    tables, held = engine.tables, engine.graph.holds.forward.take(users)
+    held = engine.graph.holds.forward.take(users)
     owners = np.repeat(np.arange(len(users)), held.size)
-    tags = held.data[np.lexsort((tables.vocabulary.tags.texts[held.data].argsort().argsort(), owners))]
+    tags = held.data[np.lexsort((text_ranks(engine, held.data), owners))]
     tags = tags[np.lexsort((rng.random(len(tags)), owners))]
     wholly = np.arange(len(users)) % 2 == 0 if hide == "both" else np.full(len(users), hide == "all")
     lost = np.arange(len(tags)) - held.start[owners] < np.where(wholly, held.size, (held.size + 1) // 2)[owners]
     hidden, kept = (Wanted(owners[chosen], tags[chosen], np.ones(chosen.sum())) for chosen in (lost, ~lost))
+    how = {"both": "half lost all their tags, and the rest half of them", "all": "each lost all their tags"}
+    return Trial(_keeping(engine, users, kept), users, hidden, how.get(hide, "each lost half of their tags"))
 
-    everyone = np.arange(tables.users.count, dtype=ID)
+
+def _keeping(engine: Engine, users: Array, kept: Wanted) -> Engine:
+    """An engine in which these users hold only the kept tags."""
+    tables, everyone = engine.tables, np.arange(engine.tables.users.count, dtype=ID)
     facts, positions = tables.profiles.rows.take(everyone), np.full(len(everyone), -1)
     positions[users] = np.arange(len(users))
     whose, rows = np.repeat(positions, facts.size), facts.data
@@ -87,8 +98,7 @@ def hide_tags(engine: Engine, users: Array, hide: Hide, rng: np.random.Generator
     visible.profiles = FactTable()
     visible.grow()
     visible.profiles.rows.replace(everyone, facts)
-    how = {"both": "half lost all their tags, and the rest half of them", "all": "each lost all their tags"}
-    return Trial(engine.fork(engine.settings, visible), users, hidden, how.get(hide, "each lost half of their tags"))
+    return engine.fork(engine.settings, visible)
 
 
 def hide_after(engine: Engine, batches: Sequence[Columns], time: float, seed: int = 0, most: int = MOST_USERS) -> Trial:

@@ -9,10 +9,10 @@ from tagtide.compiled import Array
 from tagtide.engine import Engine
 from tagtide.engine.explanation import Related
 from tagtide.errors import TagtideError
-from tagtide.evaluation import metrics
-from tagtide.evaluation.comparison import Tell, commonest
+from tagtide.evaluation import Tell, metrics
+from tagtide.evaluation.comparison import commonest
 from tagtide.evaluation.metrics import Estimate, estimate
-from tagtide.evaluation.splits import MOST_USERS, held_by, tagged_users
+from tagtide.evaluation.splits import MOST_USERS, held_by, tagged_users, text_ranks
 from tagtide.state.ragged import ID, pieces, take
 
 COLLECTIVE_TAGS = 6  # The k of Fig. 3.
@@ -81,8 +81,7 @@ def _homophily(engine: Engine, tagged: Array, rng: np.random.Generator) -> list[
     """Fig. 3: how well the commonest tags of each kind of friend (Eq. 1) match a user's own."""
     network, chosen = engine.settle().network, rng.permutation(len(tagged))[:MOST_USERS]
     users, results = tagged[chosen], []
-    own, order = held_by(engine, users), engine.tables.vocabulary.tags.texts[: engine.tables.vocabulary.tags.count]
-    order = order.argsort().argsort()
+    own, order = held_by(engine, users), text_ranks(engine, np.arange(engine.tables.vocabulary.tags.count))
 
     def strangers(position: int) -> Array:
         count = min(len(tagged) - 1, max(_LEAST_STRANGERS, network.followees.size[users[position]]))

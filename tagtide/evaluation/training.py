@@ -7,7 +7,7 @@ import numpy as np
 from tagtide.compiled import Array
 from tagtide.engine import Engine
 from tagtide.evaluation.boosting import Examples, fit
-from tagtide.evaluation.splits import Objective, Trial, hide_tags, tagged_users
+from tagtide.evaluation.splits import Objective, Trial, hide_tags, tagged_users, text_ranks
 from tagtide.models.features import FEATURES, Candidates
 from tagtide.models.forest import FORMAT, Forest
 from tagtide.models.learned import Learned
@@ -59,8 +59,7 @@ def _examples(trial: Trial, objective: Objective, rng: np.random.Generator) -> I
         tags = found.tags[: len(lists)]
         labels = wanted.earned(lists, tags) / ideal[lists]
         # In the order of the tags' texts, so that the model does not depend on the order of events.
-        distinct, which = np.unique(tags, return_inverse=True)
-        rows = np.lexsort((engine.tables.vocabulary.tags.texts[distinct].argsort().argsort()[which], lists))
+        rows = np.lexsort((text_ranks(engine, tags), lists))
         rows = rows[(labels[rows] > 0) | (rng.random(len(rows)) < _MISSES_KEPT)]
         yield Examples(found.codes[:, rows].T, labels[rows], np.where(labels[rows] > 0, 1, 1 / _MISSES_KEPT))
 
@@ -81,10 +80,8 @@ def _candidates(trial: Trial) -> Iterator[tuple[Array, Candidates]]:
         if alone:
             network = network._replace(followers=_emptied(network.followers, users))
             seen = seen._replace(audience=_emptied(views.audience, users))
-        yield (
-            everyone[first::_NEWCOMER_EVERY],
-            features.candidates(scene._replace(network=network), (seen, leaders), users),
-        )
+        found = features.candidates(scene._replace(network=network), (seen, leaders), users)
+        yield everyone[first::_NEWCOMER_EVERY], found
 
 
 def _emptied(rows: Ragged, indices: Array) -> Ragged:

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from tagtide.engine import Engine
-from tagtide.evaluation.comparison import Tell, simple_rankers
+from tagtide.evaluation import Tell
+from tagtide.evaluation.comparison import simple_rankers
 from tagtide.evaluation.metrics import Estimate, estimate
 from tagtide.evaluation.scoring import Scorer, Scores
 from tagtide.evaluation.splits import Objective, hold_out, tagged_users
@@ -18,6 +19,7 @@ from tagtide.state.facts import Kind
 from tagtide.state.ragged import ID, pieces
 
 Changes = dict[str, Any]
+_UNTUNED = "ltpa, untuned"
 _INTERACTIONS = {
     "retweet": (Kind.RETWEETS, Kind.RETWEET_TOTAL),
     "mention": (Kind.MENTIONS, Kind.MENTION_TOTAL),
@@ -46,7 +48,7 @@ def tune(engine: Engine, objective: Objective, seed: int, tell: Tell) -> Tuned:
     scorer = Scorer(trial := hold_out(engine, seed))
     tell("searching the radius, the expansions and the edge weights")
     changes = _search(trial.engine, objective, seed) if len(tagged_users(trial.engine)) else {}
-    lists = {"ltpa, untuned": scorer.lists({"tags.ranker": "ltpa"})}
+    lists = {_UNTUNED: scorer.lists({"tags.ranker": "ltpa"})}
     lists |= {name: scorer.lists(changes | {"tags.ranker": name}) for name in simple_rankers(engine)}
     notes, forest = [], None
     if find_spec("lightgbm") is None:
@@ -62,17 +64,15 @@ def tune(engine: Engine, objective: Objective, seed: int, tell: Tell) -> Tuned:
             )
     merits = {name: scorer.ndcg(found, objective) for name, found in lists.items()}
     best = max(merits, key=lambda name: merits[name].mean())
-    gain = estimate(merits[best] - merits["ltpa, untuned"], least=-1)
-    changes = {"tags.ranker": "ltpa"} if best == "ltpa, untuned" else changes | {"tags.ranker": best}
+    gain = estimate(merits[best] - merits[_UNTUNED], least=-1)
+    changes = {"tags.ranker": "ltpa"} if best == _UNTUNED else changes | {"tags.ranker": best}
     if best == "learned":
         tell("training it again, with the held-out users too")
-        forest = (
-            train(engine.fork(engine.settings.changed(changes | {"tags.ranker": "ltpa"})), objective, seed) or forest
-        )
+        everyone = engine.fork(engine.settings.changed(changes | {"tags.ranker": "ltpa"}))
+        forest = train(everyone, objective, seed) or forest
     if gain.low <= 0 < gain.mean:
         notes.append("With so few held-out users, the gain may be chance.")
-    everyone = {"": np.ones(len(trial.users), bool)}
-    scores = [scorer.scores(name, found, everyone)[""] for name, found in lists.items()]
+    scores = [scorer.overall(name, found) for name, found in lists.items()]
     by = "the semantic match (Eq. 13)" if scorer.concepts else "nDCG" if objective == "accuracy" else objective
     report = Tuning(1, objective, engine.settings.tags.k, len(trial.users), by, changes, scores, gain, notes)
     return Tuned(report, forest if best == "learned" else None)

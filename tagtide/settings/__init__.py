@@ -18,6 +18,8 @@ from tagtide.settings import ranking, service
 from tagtide.settings.dedupe import DedupeSettings
 from tagtide.settings.section import Duration, Secret, Section
 
+LIST_SECTIONS = ("tags", "weights", "dedupe", "facets", "accounts")  # Those that decide the lists.
+
 
 class Settings(Section, frozen=True):
     tags: ranking.TagSettings = ranking.TagSettings()
@@ -53,7 +55,7 @@ class Settings(Section, frozen=True):
 
     def digest(self) -> str:
         """A short hash of the settings that decide the lists."""
-        chosen = msgspec.json.encode([self.tags, self.weights, self.dedupe, self.facets, self.accounts], enc_hook=str)
+        chosen = msgspec.json.encode([getattr(self, section) for section in LIST_SECTIONS], enc_hook=str)
         return hashlib.sha256(chosen).hexdigest()[:12]
 
 
@@ -132,7 +134,7 @@ def _convert(key: str, value: Any, place: str, folder: Path) -> Any:
 
     def read(custom: type, given: Any) -> Any:
         if custom is Path:
-            return folder / Path(given).expanduser()
+            return folder / os.path.expanduser(given)  # Path's own raises an error for an unknown ~user.
         return Duration.parse(given) if custom is Duration else Secret(str(given))
 
     try:

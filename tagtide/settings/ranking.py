@@ -8,8 +8,8 @@ from msgspec import Meta
 from tagtide.settings.section import Section
 
 Weight = Annotated[float, Meta(ge=0, le=1e9)]
-RankerName = Literal["ltpa", "learned", "freq", "tfidf", "cf", "tweet", "popular"]
 Share = Annotated[float, Meta(ge=0, le=1)]
+RankerName = Literal["ltpa", "learned", "freq", "tfidf", "cf", "tweet", "popular"]
 AccountRankerName = Literal["hybrid", "network", "learned", "popular"]
 
 

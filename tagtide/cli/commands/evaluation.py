@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
     from msgspec import Struct
 
+    from tagtide.evaluation.outcomes import Outcome
     from tagtide.evaluation.sections import Section
-    from tagtide.evaluation.splits import Trial
+    from tagtide.evaluation.splits import Hide, Trial
     from tagtide.settings import Settings
 
 app = typer.Typer()
@@ -133,53 +134,66 @@ def tune(
     assignments: Set = None,
 ) -> None:
     """Fit the rankers to a log, for accounts too if it has feedback, and write settings that select the best."""
-    from tagtide.evaluation import tuned
+    from tagtide.evaluation import folder
 
     settings, reading = settings_from(config, assignments), Reading(logs)
-    tuned.prepare_folder(out)
-    with output(out / tuned.SETTINGS_FILE, logs) as settings_file:
+    folder.prepare_folder(out)
+    with output(out / folder.SETTINGS_FILE, logs) as settings_file:
         with reading:
             engine = engine_from_logs(logs, settings.changed(_PLAIN | {"facets.file": None}), reading)
 
-        from msgspec import to_builtins
-        from msgspec.json import encode
-
-        from tagtide.cli.tables import print_json, print_sections
-        from tagtide.evaluation import outcomes as outcome_of
         from tagtide.evaluation.accounts.splits import has_answers
+        from tagtide.evaluation.outcomes import tune_accounts, tune_tags
 
         engine.settle()
         answers, outcomes = has_answers(engine), {}
         if not accounts and (engine.graph.statistics.holders.any() or not answers):
-            outcomes["tags"] = outcome_of.tune_tags(engine, objective, seed, tell)
+            outcomes["tags"] = tune_tags(engine, objective, seed, tell)
         if accounts or answers:
             fork = engine.fork(settings.changed(_FOR_ACCOUNTS))
-            outcomes["accounts"] = outcome_of.tune_accounts(fork, answers, seed, tell)
-        settings, files = settings.changed({"accounts.enabled": True} if accounts else {}), dict[str, str | None]()
+            outcomes["accounts"] = tune_accounts(fork, answers, seed, tell)
+        settings = settings.changed({"accounts.enabled": True} if accounts else {})
         for outcome in outcomes.values():
             settings = settings.changed(outcome.changes)
-            for key, (name, model) in outcome.models.items():
-                files[key] = None if model is None else name
-                if model is not None:
-                    with output(out / name, logs) as model_file:
-                        model_file.write(encode(model) + b"\n")
-        settings_file.write(tuned.settings_text(settings, files))
+        settings_file.write(folder.settings_text(settings, _write_models(outcomes.values(), out, logs)))
+    _show_outcomes(outcomes, as_json)
+    tell(f"Use it with --config {out / folder.SETTINGS_FILE}")
+    reading.exit_if_bad(skip_bad)
+
+
+def _write_models(outcomes: "Iterable[Outcome]", out: Path, logs: list[str]) -> dict[str, str | None]:
+    """Returns each file's name by its setting, or None where nothing was trained."""
+    from msgspec.json import encode
+
+    files: dict[str, str | None] = {}
+    for outcome in outcomes:
+        for key, (name, model) in outcome.models.items():
+            files[key] = None if model is None else name
+            if model is not None:
+                with output(out / name, logs) as stream:
+                    stream.write(encode(model) + b"\n")
+    return files
+
+
+def _show_outcomes(outcomes: "dict[str, Outcome]", as_json: bool) -> None:
+    from msgspec import to_builtins
+
+    from tagtide.cli.tables import print_json, print_sections
+
     if as_json:
         results = {name: to_builtins(outcome.result) for name, outcome in outcomes.items()}
-        print_json(results.pop("tags", {}) | results)
+        print_json(results.pop("tags", {}) | results)  # The tags' fields stand at the top level.
     for outcome in outcomes.values():
         print_sections([] if as_json else outcome.sections)
         for line in outcome.verdict:
             (tell if as_json else print)(line)
-    tell(f"Use it with --config {out / tuned.SETTINGS_FILE}")
-    reading.exit_if_bad(skip_bad)
 
 
 def _trial(
     logs: list[str],
     settings: "Settings",
     reading: Reading,
-    hide: Literal["both", "all", "some"],
+    hide: "Hide",
     after: str | None,
     judgements: Path | None,
     seed: int,
@@ -224,9 +238,9 @@ def _show(
     result: "Struct",
     sections: "Iterable[Section]",
     as_json: bool,
-    report: BinaryIO | None = None,
-    title: str = "",
-    logs: "Iterable[str]" = (),
+    report: BinaryIO | None,
+    title: str,
+    logs: list[str],
 ) -> None:
     from tagtide.cli.tables import print_json, print_sections
     from tagtide.evaluation.report import page

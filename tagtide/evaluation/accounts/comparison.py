@@ -1,11 +1,12 @@
 """The account rankers side by side on a trial."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
 
 from tagtide.compiled import Array
+from tagtide.evaluation import Tell
 from tagtide.evaluation.accounts.fitting import Fitted, fit
 from tagtide.evaluation.accounts.splits import Trial
 from tagtide.evaluation.metrics import Estimate, Wanted, capped_average_precision, estimate
@@ -35,36 +36,29 @@ class Comparison(msgspec.Struct):
     rankers: list[Result]
 
 
-def compare(trial: Trial, seed: int, tell: Callable[[str], None]) -> Comparison:
+def compare(trial: Trial, seed: int, tell: Tell) -> Comparison:
     """Fit to what is visible, and score on the users who have something to find."""
     fitted, (users, hidden) = fit(trial.engine, trial.answers, seed, tell), trial.hidden.by_user()
     fitted.install(trial.engine)
     right = np.add.reduceat(trial.hidden.accepted.astype(int), hidden.start)
-    classes = trial.engine.account_feed.society.classes(users)[right > 0]
+    scored, right = right > 0, right[right > 0]
+    classes = trial.engine.account_feed.society.classes(users)[scored]
     members = {name: classes == number for number, name in enumerate(CLASSES) if number in classes}
     results = []
     for name, hits in (_on_answers if trial.answers else _on_follows)(trial, fitted):
-        precision = capped_average_precision(hits[right > 0], right[right > 0])
+        precision, recall = capped_average_precision(hits[scored], right), hits[scored].sum(axis=1) / right
         by_class = {kind: estimate(precision[own]) for kind, own in members.items()}
-        results.append(
-            Result(name, estimate(precision), estimate(hits.sum(axis=1)[right > 0] / right[right > 0]), by_class)
-        )
+        results.append(Result(name, estimate(precision), estimate(recall), by_class))
     what, k = ("half of each user's answers", ANSWERS_AT) if trial.answers else ("a tenth of the follows", FOLLOWS_AT)
     counts = {name: int(own.sum()) for name, own in members.items()}
     return Comparison(what, k, counts, len(fitted.classes), fitted.alphas, results)
 
 
 def sections(result: Comparison) -> list[Section]:
-    note = (
-        f"{sum(result.users.values()):,} users, with {result.hidden} hidden; {result.keyword_classes:,} keyword classes"
-    )
+    users, by_class = sum(result.users.values()), [f"{name} ({count:,})" for name, count in result.users.items()]
+    note = f"{users:,} users, with {result.hidden} hidden; {result.keyword_classes:,} keyword classes"
     note += "".join(f"; {name} {alpha:.2f}" for name, alpha in result.alphas.items())
-    columns = [
-        "ranker",
-        f"MAP@{result.k}",
-        f"recall@{result.k}",
-        *(f"{name} ({n:,})" for name, n in result.users.items()),
-    ]
+    columns = ["ranker", f"MAP@{result.k}", f"recall@{result.k}", *by_class]
     rows: list[list[Cell]] = [[r.ranker, r.map, r.recall, *r.by_class.values()] for r in result.rankers]
     return [Section("Account rankers", f"{note}.", columns, rows, charted=(1, 2))]
 

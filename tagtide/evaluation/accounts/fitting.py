@@ -1,6 +1,6 @@
 """Fitting the keyword classes, α and the trees. Every example is described by an engine that does not know it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tagtide.compiled import Array
 from tagtide.engine import Engine
-from tagtide.evaluation import boosting
+from tagtide.evaluation import Tell, boosting
 from tagtide.evaluation.accounts.splits import Trial, answers_of, hide_follows, without
 from tagtide.evaluation.metrics import Wanted
 from tagtide.models.accounts.hybrid import Hybrid, fitted_alpha
@@ -40,7 +40,7 @@ class Fitted(NamedTuple):
         society.regroup(self.classes, self.traits)
 
 
-def fit(engine: Engine, answers: bool, seed: int, tell: Callable[[str], None]) -> Fitted:
+def fit(engine: Engine, answers: bool, seed: int, tell: Tell) -> Fitted:
     settings, everyone = engine.settings, np.arange(engine.tables.users.count, dtype=ID)
     engine.settle()
     keywords, texts = keyword_weights(engine.graph, everyone), engine.tables.vocabulary.tags.texts.tolist()
@@ -62,12 +62,8 @@ def fit(engine: Engine, answers: bool, seed: int, tell: Callable[[str], None]) -
         return Fitted(classes, traits, alphas, None)
     tell(f"training on {len(labels):,} examples")
     data = boosting.Examples(codes, labels, np.ones(len(labels)))
-    return Fitted(
-        classes,
-        traits,
-        alphas,
-        boosting.fit(data, FEATURES, "feedback" if answers else "follows", settings.cores, _TREES),
-    )
+    forest = boosting.fit(data, FEATURES, "feedback" if answers else "follows", settings.cores, _TREES)
+    return Fitted(classes, traits, alphas, forest)
 
 
 def _trials(engine: Engine, answers: bool, seed: int) -> Iterator[Trial]:
@@ -87,12 +83,13 @@ def _examples(trial: Trial, classes: list[list[str]], traits: list[str]) -> Iter
     feed, (users, hidden) = trial.engine.account_feed, trial.hidden.by_user()
     feed.society.regroup(classes, traits)
     features, hybrid = Features(feed.society, feed.desks), Hybrid(feed.society, feed.desks)
-    wanted = Wanted(trial.hidden.users, trial.hidden.accounts, trial.hidden.accepted)
+    wanted = Wanted(*trial.hidden)
     for piece in pieces(np.arange(len(users)), 8192):
-        accounts = take(hidden, piece)
-        accounts, values = (
-            (accounts, features.of(users[piece], accounts)) if trial.answers else features.candidates(users[piece])
-        )
+        if trial.answers:
+            accounts = take(hidden, piece)
+            values = features.of(users[piece], accounts)
+        else:
+            accounts, values = features.candidates(users[piece])
         owners = np.repeat(users[piece], accounts.size)
         terms = hybrid.terms(users[piece], accounts)
         yield encode(values).T, wanted.earned(owners, accounts.data), terms, feed.society.classes(owners)

@@ -45,8 +45,8 @@ def answers_of(engine: Engine) -> Pairs:
 
 def has_answers(engine: Engine) -> bool:
     """Enough of them, and of both kinds."""
-    kinds = engine.tables.edges.rows.take(np.arange(engine.tables.users.count)).data
-    answers = kinds["value"][kinds["kind"] == Kind.FEEDBACK.value]
+    facts = engine.tables.edges.rows.take(np.arange(engine.tables.users.count)).data
+    answers = facts["value"][facts["kind"] == Kind.FEEDBACK.value]
     return len(answers) >= FEWEST_ANSWERS and 0 < answers.sum() < len(answers)
 
 
@@ -70,9 +70,8 @@ def hide_follows(engine: Engine, seed: int, most: int) -> Trial:
     rng, follows = np.random.default_rng(seed), _in_order(engine, engine.settle().network.followees)
     if not len(follows.users):
         raise TagtideError("the log has neither follows nor enough feedback, so there is nothing to hide")
-    pairs = follows.where(
-        np.sort(rng.permutation(len(follows.users))[: int(np.ceil(_HIDDEN_FOLLOWS * len(follows.users)))])
-    )
+    count = int(np.ceil(_HIDDEN_FOLLOWS * len(follows.users)))
+    pairs = follows.where(np.sort(rng.permutation(len(follows.users))[:count]))
     asked = np.isin(pairs.users, rng.permutation(pairs.by_user()[0])[:most])
     return Trial(without(engine, pairs), pairs.where(asked), answers=False)
 
