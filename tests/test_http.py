@@ -59,13 +59,7 @@ def test_answers_follow_the_openapi_description(url):
     description = json.loads(http(f"{url}/openapi.json")[1])
     validate(description)
     for path, methods in description["paths"].items():
-        if (
-            schema := methods.get("get", {})
-            .get("responses", {})
-            .get("200", {})
-            .get("content", {})
-            .get("application/json")
-        ):
+        if "get" in methods and (schema := methods["get"]["responses"]["200"]["content"].get("application/json")):
             status, text = http(f"{url}{path}?user=3&tag=jazz")
             if status == 200 or not path.startswith("/v1/accounts"):
                 jsonschema.validate(json.loads(text), schema["schema"] | {"components": description["components"]})
@@ -75,6 +69,7 @@ def test_mistakes_get_their_cause(url):
     for path, status, cause in [
         ("tags", 400, "`user`"),
         ("related?tag=x&limit=-1", 400, "limit"),
+        ("accounts?user=3", 400, "accounts.enabled"),
         ("none", 404, "Not"),
     ]:
         answer = http(f"{url}/v1/{path}")

@@ -31,9 +31,8 @@ class _Formatter(logging.Formatter):
 
 def start_logging(settings: LogSettings) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        _Formatter(settings.format == "json" or (settings.format == "auto" and not sys.stderr.isatty()))
-    )
+    as_json = settings.format == "json" or (settings.format == "auto" and not sys.stderr.isatty())
+    handler.setFormatter(_Formatter(as_json))
     # The libraries report every retry as an error; tagtide logs those that matter. Their debug level shows payloads.
     logging.basicConfig(handlers=[handler], level=logging.INFO if settings.level == "debug" else logging.CRITICAL)
     logging.getLogger("tagtide").setLevel(settings.level.upper())

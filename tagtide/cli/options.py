@@ -20,14 +20,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Accounts = Annotated[bool, typer.Option("--accounts", help="Accounts to follow, not tags.")]
 Port = Annotated[int | None, typer.Option(min=0, max=65_535, metavar="N", help="The port for HTTP.")]
 Out = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="Write here, not to standard output.")]
-WITH_ACCOUNTS = {"accounts.enabled": True}
 
 
 def settings_from(config: Path | None, assignments: list[str] | None, base: dict[str, Any] | None = None) -> "Settings":
-    """The settings of a command. `base` holds those that its own options give, which `--set` overrides."""
+    """The settings of a command. `base` holds what its own options give, or None; `--set` overrides it."""
     from tagtide.settings import load_settings
 
-    overrides = dict(base or {})
+    overrides = {key: value for key, value in (base or {}).items() if value is not None}
     for assignment in assignments or []:
         key, equals, value = assignment.partition("=")
         if not equals:

@@ -37,7 +37,7 @@ def _reason_lines(user: str, place: int, reason: Reason) -> Iterator[str]:
         "popular": "among the most-held tags",
         "posts": "from their own posts",
     }[suggestion.source]
-    yield f"{place:2}. {padded(suggestion.label, 24)} {suggestion.score:.6f}  {why}"
+    yield f"{place:2}. {_padded(suggestion.label, 24)} {suggestion.score:.6f}  {why}"
     if reason.signals:
         strongest = sorted(reason.signals.items(), key=lambda signal: -signal[1])[:4]
         yield "      signals: " + ", ".join(f"{name.replace('_', ' ')} {value:.2g}" for name, value in strongest)
@@ -57,7 +57,7 @@ def account_lines(explanation: AccountExplanation) -> Iterator[str]:
         yield "There is nobody to suggest."
     for place, reason in enumerate(explanation.reasons, 1):
         suggestion = reason.suggestion
-        yield f"{place:2}. {padded(suggestion.account, 24)} {suggestion.score:9.6f}  {suggestion.source}: {reason.why}"
+        yield f"{place:2}. {_padded(suggestion.account, 24)} {suggestion.score:9.6f}  {suggestion.source}: {reason.why}"
         if reason.terms:
             yield "      " + ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in reason.terms.items())
 
@@ -69,11 +69,11 @@ def related_lines(related: Related) -> Iterator[str]:
     note = "" if related.idf else " (it may not be suggested)"
     yield f"{related.label}: held by {related.holders:,}, idf {related.idf:.6f}{note}"
     if related.companions:
-        yield f"{padded('goes with', 28)} {'together':>9} {'× idf':>12}"
+        yield f"{_padded('goes with', 28)} {'together':>9} {'× idf':>12}"
     for companion in related.companions:
-        yield f"{padded(companion.tag, 28)} {companion.together:9,} {companion.strength:12.4f}"
+        yield f"{_padded(companion.tag, 28)} {companion.together:9,} {companion.strength:12.4f}"
 
 
-def padded(text: str, width: int) -> str:
+def _padded(text: str, width: int) -> str:
     text = printable(text)
     return text + " " * (width - cell_len(text))

@@ -66,9 +66,8 @@ def run_locally(engine: "Engine", meanwhile: Callable[["LocalService", str], Awa
 
 
 def _run(work: Coroutine[Any, Any, None], settings: Settings) -> None:
-    sys.setswitchinterval(
-        0.0005
-    )  # A request or an event passes through several threads, and waits for the GIL at each.
+    # A request or an event passes through several threads, and waits for the GIL at each.
+    sys.setswitchinterval(0.0005)
     status = 0
     try:
         run_with_kafka(work, settings)

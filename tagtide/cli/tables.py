@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import msgspec
 from rich import box
@@ -11,10 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tagtide.cli.terminal import printable
-from tagtide.evaluation.sections import shown
-
-if TYPE_CHECKING:
-    from tagtide.evaluation.sections import Section
+from tagtide.evaluation.sections import Section, shown
 
 _WIDEST = 132  # Of a table of figures. Squeezing one would cut digits off.
 
@@ -23,7 +19,7 @@ def print_json(result: object) -> None:
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
 
 
-def print_sections(sections: Iterable["Section"]) -> None:
+def print_sections(sections: Iterable[Section]) -> None:
     console = Console()
     console.width = max(console.width, _WIDEST)
     for section in sections:

@@ -94,7 +94,7 @@ def output(path: Path | None, inputs: Sequence[str] = ()) -> Iterator[BinaryIO]:
         return
     if path.exists() and any(Path(name).exists() and path.samefile(name) for name in inputs):
         raise UsageError(f"--out {path} is also an input")
-    special = path.exists() and not path.is_file()
+    special = path.exists() and not path.is_file()  # A device or a pipe is written to, not replaced.
     draft = path if special else path.resolve().with_name(f".{path.name}.part")
     try:
         stream = draft.open("wb")

@@ -1,1 +1,1 @@
-"""HTTP: health, metrics and the API."""
+"""HTTP: health, metrics, the API and the dashboard."""

@@ -7,7 +7,6 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
-from tagtide.errors import UsageError
 from tagtide.events import decode_all
 from tagtide.streams.connection import TROUBLE, describe
 from tagtide.streams.logs import decode_block
@@ -64,10 +63,7 @@ class Api:
             raise refusal(web.HTTPBadRequest, f"the query: {error}") from None
         if not self._service.can_answer:
             raise refusal(web.HTTPServiceUnavailable, "still catching up")
-        try:
-            return reply(await self._service.ask(lambda engine: question.ask(engine, parameters)))
-        except UsageError as error:
-            raise refusal(web.HTTPBadRequest, str(error)) from None
+        return reply(await self._service.ask(lambda engine: question.ask(engine, parameters)))
 
     async def _post(self, request: web.Request) -> web.Response:
         # A form on another site can send neither of these types.
@@ -95,7 +91,7 @@ class Api:
         if self._listeners >= _MOST_LISTENERS:
             raise refusal(web.HTTPTooManyRequests, f"there are {_MOST_LISTENERS} streams already; consume the topic")
         user = request.query.get("user")
-        # Every record begins with its user.
+        # Every record begins `{"user":"…"`, so the others need not be decoded.
         opening = b"" if user is None else msgspec.json.encode(AboutUser(user.encode(errors="replace").decode()))[:-1]
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         self._listeners += 1
@@ -118,9 +114,8 @@ class Api:
         names = ["users", "events_total", "published_lists_total", "lag_events", "backlog_users"]
         users, events, lists, lag, backlog = (int(samples[f"tagtide_{name}"]) for name in names)
         batches, seconds = (samples[f"tagtide_event_to_list_seconds_{part}"] for part in ("count", "sum"))
-        return reply(
-            Stats(users, events, lists, lag, backlog, int(batches), seconds, self._service.settings.accounts.enabled)
-        )
+        accounts = self._service.settings.accounts.enabled
+        return reply(Stats(users, events, lists, lag, backlog, int(batches), seconds, accounts))
 
 
 async def _keep_alive(response: web.StreamResponse) -> None:

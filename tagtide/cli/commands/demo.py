@@ -23,7 +23,7 @@ def demo(
 
     from tagtide.cli import tour
 
-    settings = settings_from(config, assignments, tour.SETTINGS | ({} if port is None else {"http.port": port}))
+    settings = settings_from(config, assignments, tour.SETTINGS | {"http.port": port})
     if serve:
         from tagtide.cli.tour import serving
 

@@ -72,9 +72,8 @@ def related(
     from tagtide.engine.explanation import Related
 
     query = {"tag": tag, "limit": str(limit)}
-    _show(
-        engine.related(tag, limit) if engine else _ask(settings, url, "related", query, Related), as_json, related_lines
-    )
+    answer = engine.related(tag, limit) if engine else _ask(settings, url, "related", query, Related)
+    _show(answer, as_json, related_lines)
     reading.exit_if_bad(skip_bad)
 
 

@@ -107,9 +107,9 @@ def learn(
     print("setting", "value", "precision", "recall", sep="\t")
     for source in graded:
         threshold = pick_threshold([each.score for each in source.measure(fit.pairs)], fit.same, precision)
-        threshold = threshold if isinstance(source, Esa) else max(0.5, threshold)
+        key, least = ("dedupe.alpha", 0.0) if isinstance(source, Esa) else ("dedupe.model_threshold", 0.5)
+        threshold = max(least, threshold)
         joined = [each.reaches(threshold) for each in source.measure(held_out.pairs)]
-        key = "dedupe.alpha" if isinstance(source, Esa) else "dedupe.model_threshold"
         print(key, threshold, Accuracy.of(joined, held_out.same), sep="\t")
         if save and isinstance(source, Esa) and settings.dedupe.knowledge is not None:
             save_alpha(settings.dedupe.knowledge, threshold)

@@ -18,7 +18,6 @@ def schema(of: Literal["events", "tags", "accounts"], config: Config = None, ass
     from tagtide import events, output
 
     settings_from(config, assignments)
-    described = msgspec.json.schema(
-        {"events": events.AnyEvent, "tags": output.TagList, "accounts": output.AccountList}[of]
-    )
+    kinds = {"events": events.AnyEvent, "tags": output.TagList, "accounts": output.AccountList}
+    described = msgspec.json.schema(kinds[of])
     print(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | described, indent=2))

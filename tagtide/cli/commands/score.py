@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tagtide.cli.loading import engine_from_logs
-from tagtide.cli.options import WITH_ACCOUNTS, Config, Out, Set, SkipBad, settings_from
+from tagtide.cli.options import Config, Out, Set, SkipBad, settings_from
 from tagtide.cli.terminal import Reading, output, printable, tell
 
 app = typer.Typer()
@@ -24,7 +24,7 @@ def score(
     """Print the account ranker's score for each pair of user and account."""
     from tagtide.resources.sheets import read_columns
 
-    settings, reading = settings_from(config, assignments).changed(WITH_ACCOUNTS), Reading(logs)
+    settings, reading = settings_from(config, assignments).changed({"accounts.enabled": True}), Reading(logs)
     rows = [cells for _, cells in read_columns(pairs, f"PAIRS: {pairs}", ["user", "account"], required=2)]
     with output(out, [*logs, str(pairs)]) as stream:
         with reading:

@@ -20,7 +20,7 @@ def worker(
     """Run one Faust worker; start more to share the load."""
     from tagtide.cli.serving import run_worker
 
-    run_worker(settings_from(config, assignments, {} if port is None else {"http.port": port}), state)
+    run_worker(settings_from(config, assignments, {"http.port": port}), state)
 
 
 @app.command()
@@ -29,7 +29,7 @@ def serve(logs: Logs, port: Port = None, config: Config = None, assignments: Set
     from tagtide.cli.loading import engine_from_logs
     from tagtide.cli.terminal import Reading
 
-    settings = settings_from(config, assignments, {} if port is None else {"http.port": port})
+    settings = settings_from(config, assignments, {"http.port": port})
     with Reading(logs) as reading:
         engine = engine_from_logs(logs, settings, reading)
 

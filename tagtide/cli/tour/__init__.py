@@ -1,4 +1,4 @@
-"""The demo: a small made-up community, and five events that each move a list."""
+"""The demo: a small made-up community, and events that each move a list."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -99,9 +99,8 @@ def _tour(settings: Settings) -> None:
         console.print(f"\n{story}", style="bold")
         console.print(f"   {event}", style="cyan", soft_wrap=True)
         engine.apply(event)
-        console.print(
-            *(f"   {line}" for line in account_lines(engine.account_feed.explain(HERO))), sep="\n", soft_wrap=True
-        )
+        for line in account_lines(engine.account_feed.explain(HERO)):
+            console.print(f"   {line}", soft_wrap=True)
 
 
 def _cosines(graph: ConceptGraph, settings: Settings) -> Iterator[str]:

@@ -18,9 +18,10 @@ _MOST_FOLLOWS = 8  # Made-up ones at a time, so that there is always somebody le
 
 def serve(settings: Settings) -> None:
     engine = community_engine(settings)
-    users = engine.tables.users.texts[1 : engine.tables.users.count].tolist()
+    names = engine.tables.users.texts[: engine.tables.users.count].tolist()
+    users = names[1:]  # Id 0 is nobody.
     network, tags = engine.settle().network, engine.tables.vocabulary.spellings.texts
-    followed = {(users[u], users[v - 1]) for u in range(len(users)) for v in network.followees.at(u + 1)}
+    followed = {(name, names[other]) for user, name in enumerate(names) for other in network.followees.at(user)}
 
     async def meanwhile(service: LocalService, url: str) -> None:
         if sys.stdout.isatty():
