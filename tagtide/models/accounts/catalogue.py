@@ -63,7 +63,7 @@ class Cataloguer:
     @property
     def current(self) -> Catalogue:
         if not self._indexed:
-            self._file()
+            self._number_categories()
             self._index()
         if not self._ranked:
             self._rank()
@@ -73,7 +73,7 @@ class Cataloguer:
             self._hot, self._hot_overall, self._by_hot, self._by_hot_overall,
         )  # fmt: skip
 
-    def _file(self) -> None:
+    def _number_categories(self) -> None:
         for by_user in (self._category, self._length, self._hot, self._hot_overall):
             by_user[self._members] = 0
         self._members = np.flatnonzero(self._standing.category).astype(ID)

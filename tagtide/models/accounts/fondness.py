@@ -18,7 +18,7 @@ class Taste(NamedTuple):
     borrowed: Array
     spare: Array
     interest: Array  # By keyword class. All 0 between users.
-    classes: Array
+    classes: Array  # Those whose interest is not 0.
 
 
 @kernel
@@ -72,10 +72,10 @@ def find_overlaps(
     A user who `borrows` and has no keywords takes the mean of fami(u,n) · c(n,·) over followees.
     """
     size = _add_interests(row(ties.interests, user), 1.0, taste, 0)
-    for followee in row(ties.familiar, user)[: ties.familiar.size[user] if borrows and not size else 0]:
-        size = _add_interests(
-            row(ties.interests, followee["key"]), followee["value"] / ties.followees.size[user], taste, size
-        )
+    if borrows and not size:
+        for followee in row(ties.familiar, user):
+            share = followee["value"] / ties.followees.size[user]
+            size = _add_interests(row(ties.interests, followee["key"]), share, taste, size)
     length, count, sums = 0.0, 0, desk.sums
     for number in taste.classes[:size]:
         weight, taste.interest[number] = taste.interest[number], 0
@@ -90,6 +90,7 @@ def find_overlaps(
 
 @kernel
 def _add_interests(interests: Array, share: float, taste: Taste, size: int) -> int:
+    """interest[C] += share · c(n,C). Takes and returns how many of `taste.classes` are in use."""
     for interest in interests:
         taste.classes[size] = interest["key"]
         size += taste.interest[interest["key"]] == 0

@@ -73,6 +73,7 @@ def fitted_alpha(terms: Array, accepted: Array, usual: float) -> float:
 
 @inlined
 def _merit(fond: float, alpha: float, hot: float, sim: float) -> float:
+    """Of a user who is not fake: 2 · fond · (α · hot + (1 − α) · sim)."""
     return 2 * fond * (alpha * hot + (1 - alpha) * sim)
 
 
@@ -84,20 +85,20 @@ def _alpha(
     user, usual = job.users[position], float(job.alphas[job.classes[position]])
     if ties.accepted.size[user] + ties.refused.size[user] < job.min_feedback:
         return usual
-    above, below = _PULL * usual, _PULL
+    numerator, denominator = _PULL * usual, _PULL
     for answers, merit in ((ties.accepted, 2.0), (ties.refused, 0.0)):
         for account in row(answers, user):
-            liking, sim = (
-                fond[catalogue.category[account]],
-                similarity(length, catalogue.length[account], sums[account]),
-            )
+            liking = fond[catalogue.category[account]]
+            sim = similarity(length, catalogue.length[account], sums[account])
             slope = 2 * liking * (catalogue.hot[account] - sim)
-            above, below = above + slope * (merit - 2 * liking * sim), below + slope * slope
-    return min(1.0, max(0.0, above / below))
+            numerator += slope * (merit - 2 * liking * sim)
+            denominator += slope * slope
+    return min(1.0, max(0.0, numerator / denominator))
 
 
 @kernel
 def _extend(ties: Ties, catalogue: Catalogue, job: _Job, taste: Taste, desk: Desk, lists: Array) -> None:
+    """Fill the lists by `_merit`, or for a fake user by (1 + fond) · HOT, which is at most 2 · HOT."""
     for position in range(len(job.users)):
         user, kind = job.users[position], job.classes[position]
         begin(ties, desk, user, lists[position])
@@ -119,7 +120,7 @@ def _extend(ties: Ties, catalogue: Catalogue, job: _Job, taste: Taste, desk: Des
 @kernel
 def _walk_categories(ties: Ties, catalogue: Catalogue, fond: Array, alpha: float, length: float, desk: Desk) -> None:
     """Go down each category by hot and by length at once, until no account without an overlap can reach the list."""
-    ceiling = similarity(length, 1e-300, 0.0)
+    ceiling = similarity(length, 1e-300, 0.0)  # The most without an overlap. A length of 0 would give 0.
     for category in range(len(catalogue.parent)):
         if _merit(fond[category], alpha, 1.0, ceiling) < desk.bar[0]:
             continue
@@ -139,19 +140,20 @@ def _walk_categories(ties: Ties, catalogue: Catalogue, fond: Array, alpha: float
 def _walk_overlaps(
     ties: Ties, catalogue: Catalogue, fond: Array, alpha: float, length: float, desk: Desk, count: int
 ) -> None:
+    """Consider the accounts that share a keyword class with the user, and clear their sums."""
     for account in desk.touched[:count]:
         overlap, desk.sums[account] = desk.sums[account], 0
         liking, hot, other = fond[catalogue.category[account]], catalogue.hot[account], catalogue.length[account]
         # e^d ≥ 1 + d + d²/2 rules most accounts out without an exponential.
         squared = max(0.0, length + other - 2 * overlap - 1e-12 * length)
         if _merit(liking, alpha, hot, 2 / (2 + np.sqrt(squared) + squared / 2)) >= desk.bar[0]:
-            consider(
-                ties.names, ties.shunned, desk, account, _merit(liking, alpha, hot, similarity(length, other, overlap))
-            )
+            merit = _merit(liking, alpha, hot, similarity(length, other, overlap))
+            consider(ties.names, ties.shunned, desk, account, merit)
 
 
 @kernel
 def _terms(ties: Ties, catalogue: Catalogue, job: _Job, taste: Taste, desk: Desk, accounts: Ragged, out: Array) -> None:
+    """Write the TERMS of each user's accounts."""
     for position in range(len(job.users)):
         user, kind = job.users[position], job.classes[position]
         find_fondness(ties, catalogue, user, taste)
@@ -159,11 +161,8 @@ def _terms(ties: Ties, catalogue: Catalogue, job: _Job, taste: Taste, desk: Desk
         alpha = _alpha(ties, catalogue, job, position, taste.fond, length, desk.sums)
         for index in range(accounts.start[position], accounts.start[position] + accounts.size[position]):
             account, terms = accounts.data[index], out[index]
-            fond, hot, overall = (
-                taste.fond[catalogue.category[account]],
-                catalogue.hot[account],
-                catalogue.hot_overall[account],
-            )
+            fond = taste.fond[catalogue.category[account]]
+            hot, overall = catalogue.hot[account], catalogue.hot_overall[account]
             sim = similarity(length, catalogue.length[account], desk.sums[account])
             terms["fond"], terms["hot"], terms["HOT"], terms["sim"], terms["alpha"] = fond, hot, overall, sim, alpha
             terms["overlap"] = desk.sums[account]

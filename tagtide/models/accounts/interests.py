@@ -46,6 +46,5 @@ class Interests:
         ]
         flat = np.array([number for numbers in lists for number in numbers], ID)
         classes = take(packed(np.array(list(map(len, lists)), ID), flat), places)
-        return np.repeat(pairs_of(keywords, tags[places] * 0), classes.size) | classes.data, np.repeat(
-            weights, classes.size
-        )
+        rows = np.repeat(np.arange(len(keywords.size)), keywords.size)
+        return np.repeat(rows << 32, classes.size) | classes.data, np.repeat(weights, classes.size)

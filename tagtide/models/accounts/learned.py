@@ -38,15 +38,15 @@ class Features:
         """The accounts that are worth scoring for each user, and their features."""
         self._renew_rates()
         ties, seeds = self._society.ties, np.zeros((len(users), 0), PLACE)
-        for seeder in (*self._seeders, None):
+        for seeder in (*self._seeders, None):  # The last turn makes room for the most accepted.
             seeds = np.hstack([seeds, np.zeros((len(users), max(_SEEDS, self._society.settings.k)), PLACE)])
             if seeder:
                 seeder.extend(users, seeds)
-        self._desks.run(lambda desk, piece: extend_from(ties, desk, users[piece], self._best, seeds[piece]), len(users))
+        best = self._most_accepted
+        self._desks.run(lambda desk, piece: extend_from(ties, desk, users[piece], best, seeds[piece]), len(users))
         room = np.pad(seeds["account"], ((0, 0), (0, sum(limit for _, limit in NOMINATIONS))))
-        accounts = Ragged(
-            np.arange(len(users)) * room.shape[1], np.count_nonzero(room, axis=1).astype(ID), room.ravel()
-        )
+        starts, sizes = np.arange(len(users)) * room.shape[1], np.count_nonzero(room, axis=1).astype(ID)
+        accounts = Ragged(starts, sizes, room.ravel())
         votes = self._poll(users, accounts, nominate=True)
         found = packed(accounts.size, accounts.data[accounts.data != 0])
         return found, self._describe(users, found, votes[accounts.data != 0])
@@ -59,13 +59,12 @@ class Features:
     def acceptance(self, accounts: Array) -> Array:
         """(accepts + 20 p) / (answers + 20), where p is the overall rate."""
         self._renew_rates()
-        return self._rate(self._society.ties.acceptors.size[accounts], self._society.ties.refusers.size[accounts])
+        return self._rate(self._society.ties.accepters.size[accounts], self._society.ties.refusers.size[accounts])
 
     def named(self, users: Array, accounts: Ragged) -> dict[str, float]:
         """Those of one pair that are not 0."""
-        return {
-            name: value for name, (value,) in zip(FEATURES, self.of(users, accounts).tolist(), strict=True) if value
-        }
+        values = self.of(users, accounts).tolist()
+        return {name: value for name, (value,) in zip(FEATURES, values, strict=True) if value}
 
     def _poll(self, users: Array, accounts: Ragged, nominate: bool) -> Array:
         ties, votes = self._society.ties, np.zeros((len(accounts.data), len(VOTES)))
@@ -85,22 +84,23 @@ class Features:
             return
         self._version, ties, catalogue = self._society.version, self._society.ties, self._society.cataloguer.current
         self._tallies.renew(catalogue.category, len(catalogue.parent))
-        answered = np.flatnonzero(ties.acceptors.size | ties.refusers.size).astype(ID)
-        accepts, refusals = ties.acceptors.size[answered], ties.refusers.size[answered]
+        answered = np.flatnonzero(ties.accepters.size | ties.refusers.size).astype(ID)
+        accepts, refusals = ties.accepters.size[answered], ties.refusers.size[answered]
         self._overall = accepts.sum() / max(1, accepts.sum() + refusals.sum())
         by_category = (np.bincount(catalogue.category[answered], n, len(catalogue.parent)) for n in (accepts, refusals))
         self._category_rates, rates = self._rate(*by_category), self._rate(accepts, refusals)
         order = np.argsort(-rates)
-        self._best = Scored(answered[order], rates[order])
+        self._most_accepted = Scored(answered[order], rates[order])
 
     def _rate(self, accepts: Array, refusals: Array) -> Array:
         return np.asarray((accepts + _PRIOR * self._overall) / (accepts + refusals + _PRIOR))
 
     def _describe(self, users: Array, accounts: Ragged, votes: Array) -> Array:
+        """The columns must be in the order of FEATURES."""
         ties, catalogue = self._society.ties, self._society.cataloguer.current
         owners, targets, vote = np.repeat(users, accounts.size), accounts.data, dict(zip(VOTES, votes.T, strict=True))
         terms = self._seeders[0].terms(users, accounts)
-        accepts, refusals, followers = (rows.size[targets] for rows in (ties.acceptors, ties.refusers, ties.followers))
+        accepts, refusals, followers = (rows.size[targets] for rows in (ties.accepters, ties.refusers, ties.followers))
         rate, followees = self._rate(accepts, refusals), ties.followees.size[owners]
         columns = [*votes.T, *(terms[name] for name in _TERMS), followers, ties.followees.size[targets]]
         columns += [accepts, accepts + refusals, rate, self._category_rates[catalogue.category[targets]]]
@@ -110,13 +110,13 @@ class Features:
         columns += [vote["followees_following"] / (followees + 1), vote["followees_following"] / (followers + 1)]
         columns += [vote["followed_by_alike"] / (followers + 1), np.repeat(self._society.classes(users), accounts.size)]
         columns += [followees, *(rows.size[owners] for rows in (ties.followers, ties.accepted, ties.refused))]
+        # How many the user has accepted, refused and followed in the account's category, and then under its parent.
         for groups in (np.arange(len(catalogue.parent)), catalogue.parent):
-            wanted = pairs_of(accounts, groups[catalogue.category[targets]])
+            group = groups[catalogue.category[targets]]
+            wanted = pairs_of(accounts, group)
             for rows in (take(own, users) for own in (ties.accepted, ties.refused, ties.followees)):
                 held = np.sort(pairs_of(rows, groups[catalogue.category[rows.data]]))
-                columns.append(
-                    (np.searchsorted(held, wanted, "right") - np.searchsorted(held, wanted)) * (wanted << 32 != 0)
-                )
+                columns.append((np.searchsorted(held, wanted, "right") - np.searchsorted(held, wanted)) * (group != 0))
         columns += self._tallies.lifts(owners, targets, catalogue.category[targets])
         return np.array(columns, np.float32)
 

@@ -14,6 +14,7 @@ SOURCES = ("hybrid", "network", "learned", "popular")
 HYBRID, NETWORK, LEARNED, POPULAR = range(4)
 # A place in a list. Its account is 0 where the list is shorter. `first` and `second` are followees who follow it.
 PLACE = np.dtype([("account", ID), ("first", ID), ("second", ID), ("source", ID), ("score", np.float64)])
+LEAST_SCORE = 5e-324  # The smallest positive float.
 _LONGEST = 600  # The learned ranker takes k candidates from each of three sources.
 
 
@@ -32,7 +33,7 @@ class Desk(NamedTuple):
     sums: Array  # By user.
     touched: Array  # The users whose sums are not 0.
     best: Scored
-    state: Array
+    state: Array  # At _TURN, a count of users begun; at _KEPT, the size of `best`; at _ROOM, the list's empty places.
     bar: Array  # The score below which a candidate has no chance.
     nothing: Array  # A list with no places.
 
@@ -51,10 +52,9 @@ class Desks:
     def _desk(self, thread: int) -> Desk:
         if thread not in self._desks or len(self._desks[thread].sums) < self._users.count:
             size = self._users.count * 5 // 4 + 1
-            by_user = np.zeros(size, np.int64), np.zeros(size), np.zeros(size, ID)
-            self._desks[thread] = Desk(
-                *by_user, room_for(_LONGEST), np.zeros(3, np.int64), np.zeros(1), np.zeros(0, PLACE)
-            )
+            closed, sums, touched = np.zeros(size, np.int64), np.zeros(size), np.zeros(size, ID)
+            state, bar, nothing = np.zeros(3, np.int64), np.zeros(1), np.zeros(0, PLACE)
+            self._desks[thread] = Desk(closed, sums, touched, room_for(_LONGEST), state, bar, nothing)
         return self._desks[thread]
 
 
@@ -74,7 +74,7 @@ def begin(ties: Ties, desk: Desk, user: int, places: Array) -> None:
     for place in places:
         desk.closed[place["account"]] = turn
         room -= place["account"] != 0
-    desk.state[_KEPT], desk.state[_ROOM], desk.bar[0] = 0, room, 5e-324 if room else np.inf
+    desk.state[_KEPT], desk.state[_ROOM], desk.bar[0] = 0, room, LEAST_SCORE if room else np.inf
 
 
 @inlined

@@ -1,7 +1,7 @@
 """Keyword classes by weighted Apriori. As in FDM, partitions of the users count in parallel and merge at each level.
 
 supp(S) = Σ min w(u,k) over the users who hold all of S, divided by the number who hold any of S. For one keyword that
-is its mean weight, on which the poster bases its threshold, and it does not grow with the size of the network.
+is its mean weight, on which Li and Zhang base their threshold, and it does not grow with the size of the network.
 """
 
 from collections.abc import Sequence
@@ -43,10 +43,8 @@ class _Partition:
         """Extend each occurrence of a surviving set by each later keyword of its user."""
         kept = np.isin(self._sets, survivors)
         first, numbers = self._last[kept] + 1, np.searchsorted(survivors, self._sets[kept])
-        later = take(
-            Ragged(first, (self._ends[first - 1] - first).astype(np.int32), np.arange(len(self._ends))),
-            np.arange(len(first)),
-        )
+        sizes = (self._ends[first - 1] - first).astype(np.int32)
+        later = take(Ragged(first, sizes, np.arange(len(self._ends))), np.arange(len(first)))
         chosen = np.isin(self._words[later.data], frequent)
         self._last = later.data[chosen]
         self._sets = np.repeat(numbers << 32, later.size)[chosen] | self._words[self._last]

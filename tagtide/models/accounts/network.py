@@ -80,6 +80,7 @@ def credit(ties: Ties, desk: Desk, users: Array, lists: Array) -> None:
 
 @kernel
 def _spread(ties: Ties, desk: Desk, user: int) -> int:
+    """Leave s(u,x) = Σ P[u,v] · P[v,x] in the desk's sums. Returns how many accounts were touched."""
     count, sums = 0, desk.sums
     for index in range(ties.followees.size[user]):
         followee, share = row(ties.followees, user)[index], row(ties.shares, user)[index]

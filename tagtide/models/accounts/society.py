@@ -22,19 +22,19 @@ class Ties(NamedTuple):
     """For kernels. Everything is by user."""
 
     followees: Ragged
-    shares: Ragged
+    shares: Ragged  # P[u,v], beside each followee.
     followers: Ragged
     blocked: Ragged
     blockers: Ragged
-    declined: Ragged
+    declined: Ragged  # Dismissed, or answered and not undismissed since.
     accepted: Ragged
-    acceptors: Ragged
+    accepters: Ragged
     refused: Ragged
     refusers: Ragged
-    familiar: Ragged
-    interests: Ragged
+    familiar: Ragged  # fami(u,n), for the followees where it is not 0.
+    interests: Ragged  # c(u,C)
     names: Ragged  # UTF-8, by which ties are broken.
-    shunned: Array
+    shunned: Array  # Whether the account may be suggested to nobody.
 
 
 class Society:
@@ -91,9 +91,8 @@ class Society:
     def classes(self, users: Array) -> Array:
         """Nobody is fake for lack of posts in a network that reports none, nor at all if it reports only follows."""
         standing, dealings, posts = self.standing, self.dealings, self.standing.posts[users]
-        aloof = (dealings.interactions[users] < self.settings.min_interaction) & bool(
-            dealings.interacting or standing.posting
-        )
+        reported = bool(dealings.interacting or standing.posting)
+        aloof = (dealings.interactions[users] < self.settings.min_interaction) & reported
         fake = standing.spam[users] | aloof | ((posts == 0) & bool(standing.posting))
         return np.where(fake, FAKE, np.where(posts > self.settings.min_tweet, ACTIVE, INACTIVE))
 
@@ -109,9 +108,8 @@ class Society:
         return np.asarray(self._leaders[np.argsort(-followers[self._leaders])])
 
     def _leading(self, users: Array) -> Array:
-        return np.asarray(
-            users[(self.graph.follows.backward.size[users] >= self._least) & ~self.standing.shunned[users]]
-        )
+        followers = self.graph.follows.backward.size[users]
+        return np.asarray(users[(followers >= self._least) & ~self.standing.shunned[users]])
 
     def _name_newcomers(self) -> None:
         users = self.graph.tables.users

@@ -3,8 +3,6 @@
 An account's lift is its acceptances over those expected from the rates of the users who answered it.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.sparse import csr_matrix
 
@@ -21,10 +19,12 @@ MOST_TRAITS = 31
 _STRONG = 6  # The first traits, which also get features of their own.
 _UNIT = 2**16  # Tallies are whole numbers, so that they add up alike in any order.
 _PRIOR = 3 * _UNIT  # Acceptances that pull a lift towards 1.
-_CANDIDATES, _HALVINGS, _SIGNIFICANT = 300, 6, 1.8
+_CANDIDATES = 300  # The commonest keywords, which are tried as traits.
+_HALVINGS, _SIGNIFICANT = 6, 1.8  # The halves' mean agreement must pass so many standard deviations.
 
 
 def _rates(ties: Ties, users: Array) -> Array:
+    """Each user's rate of acceptance, (accepts + 1) / (answers + 6), in _UNITs."""
     accepts = ties.accepted.size[users].astype(np.int64)
     return np.asarray(_UNIT * (accepts + 1) // (accepts + ties.refused.size[users] + 6))
 
@@ -72,7 +72,7 @@ class Tallies:
 
     def __init__(self, society: Society) -> None:
         self._society, self._traits = society, society.traits[:MOST_TRAITS]
-        self._answers = [Rows(ID) for _ in range(4)]  # As entered: accepted, refused, followed, interacted with.
+        self._entered = [Rows(ID) for _ in range(4)]  # Whom each user accepted, refused, followed, interacted with.
         self._held, self._rates = np.zeros((0, len(self._traits) + 1), bool), np.zeros(0, np.int64)
         self._sums = np.zeros((0, len(self._traits) + 1, 2), np.int64)
         self._fans, self._all_fans = np.zeros((0, len(self._traits) + 1), np.int64), np.zeros(len(self._traits) + 1)
@@ -84,13 +84,13 @@ class Tallies:
         self._held, self._rates, self._sums = (grown(array, count) for array in (self._held, self._rates, self._sums))
         self._fans = grown(self._fans, count)
         sources = ties.accepted, ties.refused, ties.followees, self._society.dealings.interacted.view
-        for rows in self._answers:
+        for rows in self._entered:
             rows.grow(count)
         for users in pieces(self._stale):
             self._enter(users, -1)
-            for rows, now in zip(self._answers, sources[: 4 if self._traits else 2], strict=False):
+            for rows, now in zip(self._entered, sources[: 4 if self._traits else 2], strict=False):
                 rows.replace(users, take(now, users))
-            self._held[users], self._rates[users] = self._traits_of(users, self._traits), _rates(ties, users)
+            self._held[users], self._rates[users] = self._traits_of(users), _rates(ties, users)
             self._enter(users, 1)
         self._stale = self._stale[:0]
         answered = np.flatnonzero(self._sums[:, 0, 1])
@@ -112,23 +112,24 @@ class Tallies:
         self._stale = distinct(self._stale, users)
 
     def _enter(self, users: Array, sign: int) -> None:
+        """Add these users' rows to the tallies of their traits, or take them out."""
         places, traits = np.nonzero(self._held[users])
-        for rows in (self._answers[0], *self._answers[2:]):
+        for rows in (self._entered[0], *self._entered[2:]):
             liked = rows.take(users[places])
             np.add.at(self._fans, (liked.data, np.repeat(traits, liked.size)), sign)
             np.add.at(self._all_fans, traits, sign * liked.size)
-        for rows, accepted in zip(self._answers, (_UNIT, 0), strict=False):
+        for rows, accepted in zip(self._entered, (_UNIT, 0), strict=False):
             answers = rows.take(users[places])
             cells = answers.data, np.repeat(traits, answers.size)
             np.add.at(self._sums[:, :, 0], cells, sign * accepted)
             np.add.at(self._sums[:, :, 1], cells, sign * np.repeat(self._rates[users[places]], answers.size))
 
-    def _traits_of(self, users: Array, traits: Sequence[str]) -> Array:
-        held, graph = np.zeros((len(users), len(traits) + 1), bool), self._society.graph
+    def _traits_of(self, users: Array) -> Array:
+        held, graph = np.zeros((len(users), len(self._traits) + 1), bool), self._society.graph
         held[:, 0] = True
         keywords = keyword_weights(graph, users)
         owners = np.repeat(np.arange(len(users)), keywords.size)
-        for number, trait in enumerate(traits, 1):
+        for number, trait in enumerate(self._traits, 1):
             held[owners[keywords.data["key"] == graph.tables.vocabulary.find(trait)], number] = True
         return held
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.compiled import Array, inlined, kernel
-from tagtide.models.accounts.listing import Desk, begin, close, is_open
+from tagtide.models.accounts.listing import LEAST_SCORE, Desk, begin, close, is_open
 from tagtide.models.accounts.society import Ties
 from tagtide.models.selection import TIE, offer
 from tagtide.state.ragged import Ragged, row
@@ -15,10 +15,16 @@ VOTES = (
     "followed_by_closest", "accepted_by_accepters", "refused_by_accepters", "accepted_by_refusers",
     "refused_by_refusers", "accepted_by_alike", "alike", "co_followed",
 )  # fmt: skip
-_INFLUENCE, _COMMON, _ADAMIC, _FANS, _FAN, _ALIKE_FOLLOW, _CLOSEST, _AA, _AR, _RA, _RR, _ALIKE_ACCEPT, _ALIKE, _PEER = (
-    range(14)
-)
-NOMINATIONS = ((_INFLUENCE, 40), (_ALIKE_FOLLOW, 40), (_FANS, 20), (_FAN, 20), (_ALIKE, 10), (_PEER, 10), (_AA, 20))
+(
+    _INFLUENCE, _FOLLOWEES_FOLLOWING, _ADAMIC_ADAR, _FOLLOWERS_FOLLOWING, _FOLLOWS_USER, _FOLLOWED_BY_ALIKE,
+    _FOLLOWED_BY_CLOSEST, _ACCEPTED_BY_ACCEPTERS, _REFUSED_BY_ACCEPTERS, _ACCEPTED_BY_REFUSERS,
+    _REFUSED_BY_REFUSERS, _ACCEPTED_BY_ALIKE, _ALIKE, _CO_FOLLOWED,
+) = range(len(VOTES))  # fmt: skip
+# How many candidates each of these votes adds.
+NOMINATIONS = (
+    (_INFLUENCE, 40), (_FOLLOWED_BY_ALIKE, 40), (_FOLLOWERS_FOLLOWING, 20), (_FOLLOWS_USER, 20), (_ALIKE, 10),
+    (_CO_FOLLOWED, 10), (_ACCEPTED_BY_ACCEPTERS, 20),
+)  # fmt: skip
 _CROWD = 2000  # A longer row says little about anyone in it, and is not read.
 _NEIGHBOURS, _ANSWERING_NEIGHBOURS = 48, 250
 
@@ -39,9 +45,8 @@ def poll(ties: Ties, desk: Desk, ballot: Ballot, users: Array, accounts: Ragged,
         user, first = users[position], accounts.start[position]
         _collect(ties, desk, ballot, user)
         if nominate:
-            accounts.size[position] = _nominate(
-                ties, desk, ballot, user, accounts.data[first:], accounts.size[position]
-            )
+            size = accounts.size[position]
+            accounts.size[position] = _nominate(ties, desk, ballot, user, accounts.data[first:], size)
         for index in range(first, first + accounts.size[position]):
             for column in range(out.shape[1]):
                 out[index, column] = ballot.votes[ballot.rows[accounts.data[index]], column]
@@ -73,6 +78,11 @@ def _vote(ballot: Ballot, rows: Ragged, voter: int, column: int, weight: float) 
 
 @kernel
 def _collect(ties: Ties, desk: Desk, ballot: Ballot, user: int) -> None:
+    """Each voter adds a weight to every account that they follow, accept or refuse.
+
+    A followee v adds P[u,v] · P[v,x], 1, and 1 / ln(2 + v's follows in both directions). A follower v adds
+    1 / (v's followees · u's followers). A neighbour adds a power of the cosine of their row with the user's.
+    """
     for index in range(ties.followees.size[user]):
         followee, share = row(ties.followees, user)[index], row(ties.shares, user)[index]
         onward, shares = row(ties.followees, followee), row(ties.shares, followee)
@@ -80,23 +90,27 @@ def _collect(ties: Ties, desk: Desk, ballot: Ballot, user: int) -> None:
         for other in range(len(onward)):
             votes = _votes_of(ballot, onward[other])
             votes[_INFLUENCE] += share * shares[other]
-            votes[_COMMON] += 1
-            votes[_ADAMIC] += rarity
+            votes[_FOLLOWEES_FOLLOWING] += 1
+            votes[_ADAMIC_ADAR] += rarity
     for follower in _unless_crowded(ties.followers, user):
-        _votes_of(ballot, follower)[_FAN] = 1 / np.sqrt(ties.followees.size[follower])
-        _vote(ballot, ties.followees, follower, _FANS, 1 / ties.followees.size[follower] / ties.followers.size[user])
+        _votes_of(ballot, follower)[_FOLLOWS_USER] = 1 / np.sqrt(ties.followees.size[follower])
+        weight = 1 / ties.followees.size[follower] / ties.followers.size[user]
+        _vote(ballot, ties.followees, follower, _FOLLOWERS_FOLLOWING, weight)
     for index in range(_neighbours(ties.followees, ties.followers, ties.names, desk, user, _NEIGHBOURS)):
         other, cosine = desk.best.tags[index], desk.best.scores[index]
         _votes_of(ballot, other)[_ALIKE] = cosine
-        _vote(ballot, ties.followees, other, _ALIKE_FOLLOW, cosine * cosine)
-        _vote(ballot, ties.followees, other, _CLOSEST, (cosine / desk.best.scores[0]) ** 8)
-        _vote(ballot, ties.accepted, other, _ALIKE_ACCEPT, cosine)
+        _vote(ballot, ties.followees, other, _FOLLOWED_BY_ALIKE, cosine * cosine)
+        _vote(ballot, ties.followees, other, _FOLLOWED_BY_CLOSEST, (cosine / desk.best.scores[0]) ** 8)
+        _vote(ballot, ties.accepted, other, _ACCEPTED_BY_ALIKE, cosine)
     for index in range(_neighbours(ties.followers, ties.followees, ties.names, desk, user, _NEIGHBOURS)):
-        _votes_of(ballot, desk.best.tags[index])[_PEER] = desk.best.scores[index]
-    for answers, answerers, column in ((ties.accepted, ties.acceptors, _AA), (ties.refused, ties.refusers, _RA)):
+        _votes_of(ballot, desk.best.tags[index])[_CO_FOLLOWED] = desk.best.scores[index]
+    for answers, answerers, column in (
+        (ties.accepted, ties.accepters, _ACCEPTED_BY_ACCEPTERS),
+        (ties.refused, ties.refusers, _ACCEPTED_BY_REFUSERS),
+    ):
         for index in range(_neighbours(answers, answerers, ties.names, desk, user, _ANSWERING_NEIGHBOURS)):
             _vote(ballot, ties.accepted, desk.best.tags[index], column, desk.best.scores[index])
-            _vote(ballot, ties.refused, desk.best.tags[index], column + 1, desk.best.scores[index])
+            _vote(ballot, ties.refused, desk.best.tags[index], column + 1, desk.best.scores[index])  # Refused by them.
 
 
 @kernel
@@ -118,11 +132,12 @@ def _neighbours(forward: Ragged, backward: Ragged, names: Ragged, desk: Desk, us
 
 @kernel
 def _nominate(ties: Ties, desk: Desk, ballot: Ballot, user: int, accounts: Array, size: int) -> int:
+    """Append the best by each of NOMINATIONS to the first `size` accounts. Returns the new size."""
     begin(ties, desk, user, desk.nothing)
     for account in accounts[:size]:
         close(desk, account)
     for column, limit in NOMINATIONS:
-        kept, bar = 0, 5e-324
+        kept, bar = 0, LEAST_SCORE
         for number in range(1, ballot.used[0] + 1):
             if ballot.votes[number, column] >= bar and is_open(ties.shunned, desk, ballot.accounts[number]):
                 kept = offer(ties.names, desk.best, kept, limit, ballot.accounts[number], ballot.votes[number, column])

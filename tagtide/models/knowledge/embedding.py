@@ -93,6 +93,7 @@ class EmbeddingModel:
         return max(1.0, breaks, (pieces - 1) / 2), _BOTH_IN_PIECES if breaks > 0 else 1.0
 
     def _kind(self, tag: str) -> str:
+        """Only tags of one kind, which is to say with the same numbers, can be synonyms."""
         return numbers_in(name_key(tag)) if self._guards else ""
 
     def _vectors(self, texts: Iterable[str]) -> dict[str, Array]:

@@ -46,7 +46,7 @@ def draw_pairs(synonyms: Groups, related: Groups, relatives: Sequence[Relatives]
     A negative is a listed tag with a relative that no group, nor two groups with a tag in common, joins it to.
     Relatives come from `relatives`, and from the `related` groups or, without any, listed tags that share a word.
     """
-    rng, listed = Random(0), _fellows(synonyms)
+    rng, listed = Random(0), _groups_by_tag(synonyms)
     finders = [_from_groups(related, rng) if related else _sharing_a_word(list(listed), rng), *relatives]
     shuffled, seen, halves = rng.sample(synonyms, len(synonyms)), set(), []
     for groups in (shuffled[::2], shuffled[1::2]):
@@ -96,13 +96,12 @@ def nearest_concepts(graph: ConceptGraph) -> Relatives:
     return find
 
 
-def _fellows(groups: Groups) -> dict[str, list[Sequence[str]]]:
-    """The groups that each tag is in."""
-    fellows = defaultdict(list)
+def _groups_by_tag(groups: Groups) -> dict[str, list[Sequence[str]]]:
+    by_tag = defaultdict(list)
     for group in groups:
         for tag in group:
-            fellows[tag].append(group)
-    return dict(fellows)
+            by_tag[tag].append(group)
+    return dict(by_tag)
 
 
 def _differ(listed: dict[str, list[Sequence[str]]], tag: str, other: str) -> bool:
@@ -111,8 +110,8 @@ def _differ(listed: dict[str, list[Sequence[str]]], tag: str, other: str) -> boo
 
 
 def _from_groups(groups: Groups, rng: Random) -> Relatives:
-    fellows = _fellows(groups)
-    return lambda tag: [rng.choice(group) for group in fellows.get(tag, ()) for _ in range(_RELATIVES_EACH)]
+    by_tag = _groups_by_tag(groups)
+    return lambda tag: [rng.choice(group) for group in by_tag.get(tag, ()) for _ in range(_RELATIVES_EACH)]
 
 
 def _sharing_a_word(tags: Sequence[str], rng: Random) -> Relatives:

@@ -32,6 +32,7 @@ def quantised(vectors: Array) -> Array:
 
 @kernel
 def cosine(vector: Array, other: Array) -> float:
+    """x · y / (|x| |y|) of int8 vectors, or 0 if either is 0."""
     product, length, other_length = np.int32(0), np.int32(0), np.int32(0)
     for index in range(len(vector)):
         x, y = np.int32(vector[index]), np.int32(other[index])
@@ -85,6 +86,7 @@ class Neighbours:
 
 @kernel
 def _insert(chains: _Chains, slot: int, buckets: Array, found: Array) -> tuple[int, int]:
+    """Put the slot in its buckets, and its neighbours there in `found`. Returns how many were found, and compared."""
     count, compared = 0, 0
     for table in range(len(buckets)):
         other = chains.before[slot, table] = chains.newest[table, buckets[table]]

@@ -51,8 +51,9 @@ def source_files(source: Path, categories: Path | None = None, redirects: Path |
 def build_graph(files: dict[str, Path], cores: int = 1, advance: Advance = lambda size: None) -> Built:
     jobs = dump_jobs(files["dump"], cores, advance) if "dump" in files else table_jobs(files, cores, advance)
     parts = list(_run(jobs, cores))
+    source = files.get("dump") or files["links"]
     if not any(part.titles for part in parts):
-        raise TagtideError(f"{files.get('dump') or files['links']}: the graph is empty: there are no articles")
+        raise TagtideError(f"{source}: the graph is empty: there are no articles")
     ids, names, filed, redirects, aliases = (
         np.concatenate([getattr(part, field) for part in parts])
         for field in ("ids", "names", "categories", "redirects", "redirect_names")
@@ -67,7 +68,7 @@ def build_graph(files: dict[str, Path], cores: int = 1, advance: Advance = lambd
     set_aside, categories = sum(part.set_aside for part in parts), _count_categories(pages, filed, len(first))
     directions, lengths = esa_vectors(_link_counts(pages, parts, len(first)), categories)
     if not directions.nnz:
-        raise TagtideError(f"{files.get('dump') or files['links']}: the graph is empty: no article links to another")
+        raise TagtideError(f"{source}: the graph is empty: no article links to another")
     # Where names differ only by case, an article's comes before a redirect's, and then the most linked.
     concepts = np.concatenate([np.arange(len(first)), targets])
     order = np.lexsort((concepts, -np.diff(directions.indptr)[concepts], np.arange(len(concepts)) >= len(first)))
@@ -106,6 +107,7 @@ def _resolve(articles: Array, redirects: Array) -> tuple[Lookup, Array]:
 
 
 def _count_categories(pages: Lookup, filed: Array, size: int) -> Array:
+    # One number for each pair of hashes, so that a category that is named twice counts once.
     _, first = np.unique(filed[:, 0] * np.uint64(3) + filed[:, 1], return_index=True)
     articles = pages.find(filed[first, 0])
     return np.bincount(articles[articles != UNMAPPED], minlength=size)
