@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -67,8 +68,17 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 def _compile(function: Function, **options: str) -> Function:
     # Numba would keep a cached kernel after a change to a kernel that it calls in another file.
     function.__qualname__ += "_" + _digest(function.__module__)
-    jit = numba.njit(cache=True, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)
-    return cast(Function, jit(function))
+    jit = numba.njit(nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True, **options)
+    dispatcher: Any = jit(function)
+    dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+class _Cache(FunctionCache):
+    """Numba's own would set up the whole compiler before it loads a kernel, which is a third of a short run."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        return self._load_overload(sig, target_context)
 
 
 @cache

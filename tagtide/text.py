@@ -18,4 +18,5 @@ def normalise(spelling: str) -> str:
     >>> normalise("#ＪＡＺＺ ")
     'jazz'
     """
-    return tidy(unicodedata.normalize("NFKC", spelling).lower())
+    text = tidy(unicodedata.normalize("NFKC", spelling).lower())
+    return spelling if text == spelling else text  # A vocabulary then holds most texts once.

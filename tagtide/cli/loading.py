@@ -1,10 +1,7 @@
 """Making an engine quickly, and feeding it logs."""
 
 import gc
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tagtide.cli.terminal import Reading
@@ -13,18 +10,10 @@ if TYPE_CHECKING:
     from tagtide.engine import Engine
     from tagtide.settings import Settings
 
-_BLAS = "scipy.linalg.cython_blas"
-
 
 def new_engine(settings: "Settings") -> "Engine":
-    """Half of a small run is Numba loading. Two things that it does not need are kept out of that."""
+    """Much of a short run is importing Numba, whose objects the garbage collector need not walk."""
     gc.disable()
-    if _BLAS not in sys.modules:
-        # Numba would import all of scipy.linalg to learn whether there is a BLAS, which no kernel here uses.
-        sys.modules[_BLAS] = None  # type: ignore[assignment]
-        with suppress(ImportError):
-            import_module("numba.np.arraymath")
-        del sys.modules[_BLAS]
     from tagtide.engine import Engine
 
     engine = Engine(settings)

@@ -39,13 +39,13 @@ class Thesaurus:
         self.rows = Rows(ID)
         self._sources = sources
         self._tags = tags
-        self._ids: dict[tuple[int, Hashable], int] = {}
-        self._keys: list[tuple[int, Hashable]] = []
+        self._ids: list[dict[Hashable, int]] = [{} for _ in sources]  # Of each source's senses.
+        self._source_of = bytearray()  # By sense.
         self._background: Background[_Results] = Background()
 
     @property
     def count(self) -> int:
-        return len(self._keys)
+        return len(self._source_of)
 
     @property
     def pending(self) -> int:
@@ -53,7 +53,7 @@ class Thesaurus:
         return self._background.pending
 
     def source_of(self, sense: int) -> str:
-        return self._sources[self._keys[sense][0]].name
+        return self._sources[self._source_of[sense]].name
 
     def add(self, tags: Array) -> None:
         self.rows.grow(self._tags.count)
@@ -85,15 +85,15 @@ class Thesaurus:
         return [(index, list(dict.fromkeys(source.add(texts)))) for index, source in slow]
 
     def _has(self, tag: str, index: int, sense: Hashable) -> bool:
-        return (index, sense) in self._ids and self._ids[index, sense] in self.rows[self._tags[tag]]
+        return sense in self._ids[index] and self._ids[index][sense] in self.rows[self._tags[tag]]
 
     def _store(self, index: int, found: Iterable[tuple[str, Hashable]]) -> None:
-        owners, senses = [], []
+        owners, senses, known, source_of = [], [], self._ids[index], self._source_of
         for tag, sense in found:
             owners.append(self._tags[tag])
-            senses.append(self._ids.setdefault((index, sense), len(self._ids)))
-            if senses[-1] == len(self._keys):
-                self._keys.append((index, sense))
+            senses.append(known.setdefault(sense, len(source_of)))
+            if senses[-1] == len(source_of):
+                source_of.append(index)
         if owners:
             self.rows.extend(*grouped(np.array(owners, ID), np.array(senses, ID)))
 
@@ -109,8 +109,9 @@ class Thesaurus:
         senses = self.rows.take(everyone)
         used, renumbered = np.unique(senses.data, return_inverse=True)
         self.rows.replace(everyone, senses._replace(data=renumbered.astype(ID)))
-        self._keys = [self._keys[sense] for sense in used.tolist()]
-        self._ids = {key: sense for sense, key in enumerate(self._keys)}
+        number = dict(zip(used.tolist(), range(len(used)), strict=True))
+        self._ids = [{sense: number[old] for sense, old in known.items() if old in number} for known in self._ids]
+        self._source_of = bytearray(map(self._source_of.__getitem__, number))
 
 
 class Sieve(NamedTuple):

@@ -12,7 +12,7 @@ from tagtide.state.ragged import ID, Ragged, Rows, distinct, grown, packed, piec
 from tagtide.state.relation import Relation
 from tagtide.state.statistics import Policy, Statistics
 from tagtide.state.tables import Tables
-from tagtide.state.weights import Weights
+from tagtide.state.weights import Shares, Weights
 
 
 class Network(NamedTuple):
@@ -37,7 +37,7 @@ class Movement(NamedTuple):
     rewired: Array  # Their followees or weights may have changed.
     retagged: Array  # Their tags changed, or one of them may now be suggested.
     shielded: Array  # Those of `rewired` and `retagged` for whom the cause is privacy: hiding, deletion or a block.
-    courted: Array  # They gained or lost a follower. With repeats.
+    courted: Array  # They gained or lost a follower.
     named: Array  # Not users but tags: those that the acting users hold or have dismissed. With repeats.
     toggled: Array  # They came or went.
     profiled: Array  # Their profile facts changed.
@@ -54,7 +54,7 @@ class Graph:
         self.absent = np.zeros(0, bool)  # Hidden or deleted.
         self.listed = np.zeros(0, bool)  # Gets a list: one of the M, or present with a profile.
         self._suspended = Relation()
-        self._shares = Rows(np.float64)
+        self._shares = Shares()
         self._spellings = Rows(ID)
         self._dismissed = Rows(ID)
         self._has_profile = np.zeros(0, bool)
@@ -92,10 +92,10 @@ class Graph:
         cut_off = self.follows.backward.take(toggled).data, self._suspended.backward.take(toggled).data
         shielded = distinct(toggled, barred, *cut_off)
         rewired = distinct(linked, shielded, self._aged())
-        courted = np.concatenate([rewired[:0], *map(self._read_follows, pieces(rewired))])
+        courted = self.follows.replace_in_pieces(map(self._weigh, pieces(rewired)))
         relisted = self._recount(distinct(profiled, rewired, courted))
         # When a celebrity hides, a million users may lose their lists. They must not crowd out those who acted.
-        relisted = np.setdiff1d(relisted, shielded) if len(relisted) else relisted
+        relisted = relisted[~np.isin(relisted, shielded)]
         revealed = self.statistics.settle(self._population)
         retagged = distinct(retagged, self.holds.backward.take(revealed).data)
         return Movement(
@@ -158,11 +158,12 @@ class Graph:
         count = self.tables.users.count if moved else 0
         return np.flatnonzero(self.tables.edges.rows.size[:count] > self.follows.forward.size[:count])
 
-    def _read_follows(self, users: Array) -> Array:
+    def _weigh(self, users: Array) -> tuple[Array, Ragged]:
+        """Returns the users with their followees."""
         follows = self._weights.follows(self.tables, users, self.absent, self.blocks)
         self._shares.replace(users, follows.shares)
         self._suspended.replace(users, follows.suspended)
-        return self.follows.replace(users, follows.followees)
+        return users, follows.followees
 
     def _recount(self, users: Array) -> Array:
         """Returns those who begin or cease to get a list."""

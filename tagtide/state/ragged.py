@@ -71,13 +71,23 @@ def take(rows: Ragged, indices: Array) -> Ragged:
 
 def grouped(owners: Array, values: Array) -> tuple[Array, Ragged]:
     """The distinct owners, ascending, and each one's values in their given order."""
+    # A log often has many events of one user in a row, so whole runs are sorted and moved.
+    runs = _runs(owners, np.ascontiguousarray(values))
     # Sorting owner and position as one integer is several times faster than a stable argsort.
-    keys = (owners.astype(np.int64) << 32) | np.arange(len(owners))
+    keys = (owners[runs.start].astype(np.int64) << 32) | np.arange(len(runs.start))
     keys.sort()
-    ordered = keys >> 32
-    first = np.flatnonzero(np.concatenate([ordered[:1] >= 0, ordered[1:] != ordered[:-1]]))
-    size = np.concatenate([first[1:], [len(keys)]]) - first
-    return ordered[first].astype(ID), Ragged(first, size.astype(ID), values.take(keys & 0xFFFFFFFF))
+    ordered, moved = (keys >> 32).astype(ID), take(runs, keys & 0xFFFFFFFF)
+    firsts = _runs(ordered, ordered).start
+    return ordered[firsts], _starting_at(moved.start[firsts], moved.data)
+
+
+def _runs(owners: Array, values: Array) -> Ragged:
+    """The values, cut wherever their owner changes."""
+    return _starting_at(np.flatnonzero(np.concatenate([owners[:1] >= 0, owners[1:] != owners[:-1]])), values)
+
+
+def _starting_at(start: Array, data: Array) -> Ragged:
+    return Ragged(start, (np.concatenate([start[1:], [len(data)]]) - start).astype(ID), data)
 
 
 def distinct(*ids: Array) -> Array:
@@ -104,10 +114,11 @@ def grown(array: Array, length: int) -> Array:
 class Rows:
     """Ragged rows that change. One that outgrows its place moves to the end; an array with many gaps is repacked."""
 
-    def __init__(self, dtype: DTypeLike) -> None:
-        self.view = Ragged(np.zeros(0, np.int64), np.zeros(0, ID), np.empty(0, dtype))
-        self._room = np.zeros(0, ID)
-        self._end = 0
+    def __init__(self, dtype: DTypeLike, common: Array | None = None) -> None:
+        """Any number of rows can `point` into the `common` items."""
+        self.view = Ragged(np.zeros(0, np.int64), np.zeros(0, ID), np.empty(0, dtype) if common is None else common)
+        self._room = np.zeros(0, ID)  # 0 for a row that has no place of its own.
+        self._first = self._end = len(self.view.data)
         self._abandoned = 0  # The places that rows have moved out of.
 
     def __getitem__(self, index: int) -> Array:
@@ -129,6 +140,11 @@ class Rows:
     def replace(self, indices: Array, rows: Ragged) -> None:
         self.size[indices] = 0
         self.extend(indices, rows)
+
+    def point(self, indices: Array, start: Array, size: Array) -> None:
+        """Replace rows with these runs of the common items."""
+        self._abandoned += int(self._room[indices].sum())
+        self.view.start[indices], self.size[indices], self._room[indices] = start, size, 0
 
     def extend(self, indices: Array, rows: Ragged) -> None:
         """Append to each of the rows at `indices`, which are distinct."""
@@ -166,11 +182,12 @@ class Rows:
     def _close_gaps(self) -> None:
         """Slide the rows towards the front, in place."""
         start, size, data = self.view
-        order = np.argsort(start)
         self._room = np.minimum(self._room, size + size // 8 + (size > 0))
-        places = np.cumsum(self._room[order], dtype=np.int64) - self._room[order]
+        placed = np.flatnonzero(self._room)
+        order = placed[np.argsort(start[placed])]
+        places = self._first + np.cumsum(self._room[order], dtype=np.int64) - self._room[order]
         _copy(data, start[order], data, places, size[order])
-        start[order], self._end, self._abandoned = places, int(self._room.sum()), 0
+        start[order], self._end, self._abandoned = places, self._first + int(self._room.sum()), 0
 
 
 def _copy(source: Array, source_start: Array, target: Array, target_start: Array, size: Array) -> None:

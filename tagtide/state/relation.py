@@ -1,9 +1,11 @@
 """A relation from users to users or tags, which can be read from both ends."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from tagtide.compiled import Array, kernel
-from tagtide.state.ragged import ID, Ragged, Rows, distinct, grouped, grown, row
+from tagtide.compiled import Array, kernel, prefetch
+from tagtide.state.ragged import ID, Ragged, Rows, blank, distinct, grouped, grown, row, summon_bounds
 
 
 class Relation:
@@ -11,28 +13,45 @@ class Relation:
         self.forward = Rows(ID)
         self.backward = Rows(ID)
         self._marks = np.zeros(0, bool)
+        self._gains = np.zeros(0, ID)  # By target; all zero between uses.
 
     def grow(self, users: int, targets: int) -> None:
         self.forward.grow(users)
         self.backward.grow(targets)
         self._marks = grown(self._marks, max(users, targets))
+        self._gains = grown(self._gains, targets)
 
     def replace(self, users: Array, targets: Ragged) -> Array:
         """Set whom each of `users` points at. Returns the targets that gained or lost a user."""
-        if not targets.size.any() and not self.forward.size[users].any():
-            return users[:0]
-        before = self.forward.take(users)
-        losers, lost = self._only_in(users, before, targets)
-        gainers, gained = self._only_in(users, targets, before)
-        self.forward.replace(users, targets)
-        _remove(self.backward.view, losers, lost, self._marks)
-        self.backward.extend(gainers, gained)
-        return distinct(losers, gainers)
+        return self.replace_in_pieces([(users, targets)])
 
-    def _only_in(self, users: Array, these: Ragged, those: Ragged) -> tuple[Array, Ragged]:
-        pairs = np.empty((2, these.size.sum()), ID)
-        count = _difference(users, these, those, self._marks, pairs)
-        return grouped(pairs[1, :count], pairs[0, :count])
+    def replace_in_pieces(self, pieces: Iterable[tuple[Array, Ragged]]) -> Array:
+        """The same for pieces with no user in common. Each backward row grows once, to the size that it needs."""
+        changed, gains = [], []
+        for users, targets in pieces:
+            if targets.size.any() or self.forward.size[users].any():
+                before = self.forward.take(users)
+                lost = self._only_in(before, targets)
+                losers, leavers = grouped(lost.data, np.repeat(users, lost.size))
+                _remove(self.backward.view, losers, leavers, self._marks)
+                changed.append(losers)
+                gains.append((users, self._only_in(targets, before)))
+                self.forward.replace(users, targets)
+        gainers = distinct(*(self._count(gained.data) for _, gained in gains))
+        self.backward.reserve(gainers, self.backward.size[gainers] + self._gains[gainers])
+        self._gains[gainers] = 0
+        for users, gained in gains:
+            _append(self.backward.view, users, gained)
+        return distinct(gainers, *changed)
+
+    def _only_in(self, these: Ragged, those: Ragged) -> Ragged:
+        only = blank(these.size, ID)
+        return only._replace(data=only.data[: _difference(these, those, self._marks, only)])
+
+    def _count(self, targets: Array) -> Array:
+        """Add to the targets' gains. Returns those that had none."""
+        firsts = np.empty(len(targets), ID)
+        return firsts[: _count(targets, self._gains, firsts)].copy()
 
 
 @kernel
@@ -42,17 +61,41 @@ def _mark(marks: Array, ids: Array, value: bool) -> None:
 
 
 @kernel
-def _difference(users: Array, these: Ragged, those: Ragged, marks: Array, pairs: Array) -> int:
-    """Write (user, target) for each target in a row of `these` that the same row of `those` lacks."""
+def _difference(these: Ragged, those: Ragged, marks: Array, out: Ragged) -> int:
+    """Pack into `out` what each row of `these` has and the same row of `those` lacks. Returns how much in all."""
     count = 0
-    for position in range(len(users)):
+    for position in range(len(out.size)):
+        out.start[position] = count
         _mark(marks, row(those, position), True)
         for target in row(these, position):
-            if not marks[target]:
-                pairs[0, count], pairs[1, count] = users[position], target
-                count += 1
+            out.data[count] = target
+            count += not marks[target]
         _mark(marks, row(those, position), False)
+        out.size[position] = count - out.start[position]
     return count
+
+
+@kernel
+def _count(targets: Array, counts: Array, firsts: Array) -> int:
+    size = 0
+    for target in targets:
+        if counts[target] == 0:
+            firsts[size] = target
+            size += 1
+        counts[target] += 1
+    return size
+
+
+@kernel
+def _append(backward: Ragged, users: Array, targets: Ragged) -> None:
+    last = len(users) - 1
+    for position in range(len(users)):
+        summon_bounds(backward, row(targets, min(position + 2, last)))
+        for target in row(targets, min(position + 1, last)):
+            prefetch(backward.data, backward.start[target] + backward.size[target])
+        for target in row(targets, position):
+            backward.data[backward.start[target] + backward.size[target]] = users[position]
+            backward.size[target] += 1
 
 
 @kernel

@@ -7,9 +7,11 @@ import numpy as np
 from tagtide.compiled import Array, kernel
 from tagtide.settings.ranking import WeightSettings
 from tagtide.state.facts import Kind
-from tagtide.state.ragged import ID, Ragged, blank, grown, row
+from tagtide.state.ragged import ID, Ragged, Rows, blank, grown, row
 from tagtide.state.relation import Relation
 from tagtide.state.tables import Tables, is_spent
+
+_MOST_ALIKE = 256
 
 
 class Follows(NamedTuple):
@@ -25,6 +27,21 @@ class _Rules(NamedTuple):
     absent: Array
     blocked: Ragged
     blockers: Ragged
+
+
+class Shares(Rows):
+    """Rows of P. A user without interactions weighs all followees alike, so one row serves all who follow as many."""
+
+    def __init__(self) -> None:
+        sizes = np.arange(1, _MOST_ALIKE + 1)
+        super().__init__(np.float64, common=np.repeat(1 / sizes, sizes))
+
+    def replace(self, indices: Array, rows: Ragged) -> None:
+        alike = np.empty(len(indices), bool)
+        _mark_alike(rows, alike)
+        size = rows.size[alike]
+        self.point(indices[alike], size * (size - 1) // 2, size)
+        super().replace(indices[~alike], Ragged(rows.start[~alike], rows.size[~alike], rows.data))
 
 
 class Weights:
@@ -93,6 +110,15 @@ def _add_counts(facts: Array, decay: Array, counts: Array) -> bool:
             counts[fact["key"], (fact["kind"] - Kind.RETWEETS.value) % 3] += fact["value"] * factor
             found = True
     return found
+
+
+@kernel
+def _mark_alike(rows: Ragged, alike: Array) -> None:
+    for position in range(len(alike)):
+        shares = row(rows, position)
+        alike[position] = len(shares) <= _MOST_ALIKE
+        for share in shares:
+            alike[position] &= share == 1 / len(shares)
 
 
 @kernel

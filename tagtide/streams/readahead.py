@@ -35,7 +35,7 @@ class ReadAhead:
         self._processes = []
         count = min(cores, _MOST_PROCESSES) if cores > 1 and (total_size(logs) or 0) > _WORTHWHILE else 0
         for turn in range(count):
-            receiver, sender = multiprocessing.Pipe(duplex=False)
+            receiver, sender = multiprocessing.Pipe()  # A two-way one is a socket, which holds more.
             self._pipes.append(receiver)
             arguments = (logs, turn, count, sender, self._pipes)
             self._processes.append(multiprocessing.get_context("fork").Process(target=_serve, args=arguments))
