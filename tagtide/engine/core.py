@@ -192,18 +192,19 @@ class Engine:
     @property
     def idle(self) -> bool:
         """Whether every list was up to date at the last `settle`."""
-        return self.scheduler.idle and not self.awaits_synonyms
+        return self.scheduler.idle and self.graph.tallied and not self.awaits_synonyms
 
     @property
     def awaits_synonyms(self) -> bool:
         return self._thesaurus.pending > 0
 
-    def settle(self, wait: bool = True) -> Scene:
+    def settle(self, wait: bool = True, tally: bool = True) -> Scene:
         """Derive what follows from the facts written since the last call, and queue the users whom it affects.
 
-        Without `wait`, synonyms that are slow to find are left for a later call.
+        Without `wait`, synonyms that are slow to find are left for a later call; without `tally`, so are the tag
+        statistics.
         """
-        movement, statistics = self.graph.settle(), self.graph.statistics
+        movement, statistics = self.graph.settle(tally), self.graph.statistics
         self._look_up(movement.named)
         drifted = self._thesaurus.collect(wait) or statistics.version != self._version
         self._version = statistics.version
@@ -241,6 +242,7 @@ class Engine:
     def reload_policy(self) -> None:
         """Read the deny and allow files again."""
         self.graph.statistics.set_policy(TagPolicy(self.settings.tags))
+        self.settle(wait=False)
         self.scheduler.drift(urgent=True)
 
     def forget_unused_tags(self) -> int:

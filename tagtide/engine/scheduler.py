@@ -29,6 +29,7 @@ class Scheduler:
         self.drifted = False  # A sweep is owed.
         self.urgent = False  # The sweep that is owed or running is not to be held back.
         self.sweeps = 0  # How many have begun.
+        self.refreshes = 0  # Users given out so far.
         self._wanted = wanted
         self._queues: dict[int, deque[Array]] = {level: deque() for level in _SHARES}
         self._level = np.zeros(0, np.int8)
@@ -63,11 +64,15 @@ class Scheduler:
         self._queue(movement.acted, ACTED)
         self._queue(movement.shielded, SHIELDED)
         self._queue(movement.rewired, STRONG)
-        # A change of tags travels one hop further than a change of follows.
-        for sources, hops in ((movement.retagged, radius), (movement.rewired, radius - 1)):
+        # A change of tags travels one hop further than a change of follows, which moves one followee's share.
+        one_share = 1 / np.maximum(1, network.followees.size[movement.rewired])
+        for sources, influence, hops in (
+            (movement.retagged, np.ones(len(movement.retagged)), radius),
+            (movement.rewired, one_share, radius - 1),
+        ):
             private = np.isin(sources, movement.shielded) if len(movement.shielded) else np.zeros(len(sources), bool)
-            self._spread(network, sources[private], hops, private=True)
-            self._spread(network, sources[~private], hops, private=False)
+            self._spread(network, sources[private], influence[private], hops, private=True)
+            self._spread(network, sources[~private], influence[~private], hops, private=False)
 
     def take(self, limit: int, may_sweep: bool = True) -> Array:
         """About `limit` users, who are then taken to be refreshed."""
@@ -93,10 +98,11 @@ class Scheduler:
             for queue in self._queues.values():
                 queue.clear()
         self.urgent &= self.drifted or self.sweeping
-        return users[self._wanted(users)]
+        users = users[self._wanted(users)]
+        self.refreshes += len(users)
+        return users
 
-    def _spread(self, network: Network, users: Array, hops: int, private: bool) -> None:
-        influence = np.ones(len(users))
+    def _spread(self, network: Network, users: Array, influence: Array, hops: int, private: bool) -> None:
         for _ in range(hops if len(users) else 0):
             width = int(network.followers.size[users].sum())
             if width > _WIDEST_HOP:

@@ -16,7 +16,7 @@ from tagtide.evaluation.metrics import Wanted
 from tagtide.state.facts import Kind
 from tagtide.state.fold import FactTable
 from tagtide.state.ragged import ID
-from tagtide.state.statistics import IDF_FLOOR
+from tagtide.state.statistics import idf_of
 
 Hide = Literal["both", "all", "some"]
 Objective = Literal["accuracy", "informativeness"]
@@ -42,8 +42,7 @@ class Trial:
             return self.hidden
         scene = self.engine.settle()
         holders = scene.network.holders[self.hidden.items]
-        idf = np.log((scene.population - holders + 0.5) / (holders + 0.5))
-        return self.hidden._replace(gains=np.maximum(IDF_FLOOR, idf))
+        return self.hidden._replace(gains=idf_of(holders, scene.population))
 
 
 def by_name(engine: Engine, users: Array) -> Array:

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.compiled import Array, Threads, kernel
-from tagtide.state.ragged import ID, Ragged, Rows, blank, grouped, packed, row
+from tagtide.state.ragged import ID, Ragged, Rows, blank, grouped, joined, row
 
 PAIR = np.dtype([("tag", ID), ("count", ID)])
 
 
 class _Revision(NamedTuple):
-    sets: Ragged  # The old tags of the users who changed, then their new tags.
-    old_sets: int  # How many of `sets` are old.
+    sets: Ragged  # The new tags of the users who changed, then their old tags: so no count is ever negative.
+    new_sets: int  # How many of `sets` are new.
     tags: Array  # Every tag in them.
     holders: Ragged  # For each of `tags`, the sets that hold it.
 
@@ -42,7 +42,7 @@ class Cooccurrence:
 
     def revise(self, before: Ragged, after: Ragged) -> Array:
         """Users who held the packed sets `before` now hold `after`. Returns the tags whose rows were rewritten."""
-        sets = packed(np.concatenate([before.size, after.size]), np.concatenate([before.data, after.data]))
+        sets = joined([after, before])
         tags, holders = grouped(sets.data, np.repeat(np.arange(len(sets.size), dtype=ID), sets.size))
         if not len(tags):
             return tags
@@ -51,7 +51,7 @@ class Cooccurrence:
 
         def count(thread: int, piece: slice) -> tuple[Array, Ragged]:
             chosen = Ragged(holders.start[piece], holders.size[piece], holders.data)
-            revision, revised = _Revision(sets, len(before.size), tags[piece], chosen), blank(most[piece], PAIR)
+            revision, revised = _Revision(sets, len(after.size), tags[piece], chosen), blank(most[piece], PAIR)
             _revise(self.rows.view, revision, self._tallies[thread], revised)
             return tags[piece], revised
 
@@ -72,7 +72,7 @@ def _revise(rows: Ragged, revision: _Revision, tally: _Tally, out: Ragged) -> No
         # The tag is in each of its own sets. Starting high keeps it from reaching zero, and so from being seen.
         counts[tag] = revision.holders.size[position] + 1
         for holder in row(revision.holders, position):
-            step = -1 if holder < revision.old_sets else 1
+            step = 1 if holder < revision.new_sets else -1
             for other in row(revision.sets, holder):
                 new = counts[other] == 0
                 seen[size] = other

@@ -81,8 +81,13 @@ class Graph:
             self.tables.vocabulary.text.view,
         )
 
-    def settle(self) -> Movement:
-        """Bring the graph and the statistics up to date with the facts."""
+    @property
+    def tallied(self) -> bool:
+        """Whether the tag statistics are those of the graph."""
+        return self.statistics.is_settled(self._population)
+
+    def settle(self, tally: bool = True) -> Movement:
+        """Bring the graph up to date with the facts and, with `tally`, the tag statistics too."""
         self._grow()
         profiled, linked = self.tables.profiles.take_touched(), self.tables.edges.take_touched()
         posted = self.tables.profiles.take_posted()
@@ -96,7 +101,7 @@ class Graph:
         relisted = self._recount(distinct(profiled, rewired, courted))
         # When a celebrity hides, a million users may lose their lists. They must not crowd out those who acted.
         relisted = relisted[~np.isin(relisted, shielded)]
-        revealed = self.statistics.settle(self._population)
+        revealed = self.statistics.settle(self._population) if tally else retagged[:0]
         retagged = distinct(retagged, self.holds.backward.take(revealed).data)
         return Movement(
             distinct(profiled, linked, relisted), rewired, retagged, shielded, courted, named, toggled, profiled, posted

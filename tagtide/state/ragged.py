@@ -1,6 +1,7 @@
 """Rows of different lengths in flat arrays: the shape of everything that kernels read."""
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,11 @@ def take(rows: Ragged, indices: Array) -> Ragged:
     taken = blank(rows.size[indices], rows.data.dtype)
     _copy(rows.data, rows.start[indices], taken.data, taken.start, taken.size)
     return taken
+
+
+def joined(parts: Sequence[Ragged]) -> Ragged:
+    """Packed rows, one part after the other."""
+    return packed(np.concatenate([part.size for part in parts]), np.concatenate([part.data for part in parts]))
 
 
 def grouped(owners: Array, values: Array) -> tuple[Array, Ragged]:

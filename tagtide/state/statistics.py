@@ -7,11 +7,15 @@ import numpy as np
 
 from tagtide.compiled import Array, Threads
 from tagtide.state.cooccurrence import Cooccurrence
-from tagtide.state.ragged import ID, Ragged, grown
+from tagtide.state.ragged import ID, Ragged, grown, joined
 from tagtide.state.vocabulary import Vocabulary
 
-IDF_FLOOR = 0.01
 Policy = Callable[[str], bool]  # Whether a tag's text may be suggested.
+
+
+def idf_of(holders: Array, population: int) -> Array:
+    """idf(t) = max(0.01, ln((M − n(t) + 0.5) / (n(t) + 0.5)))"""
+    return np.asarray(np.maximum(0.01, np.log((population - holders + 0.5) / (holders + 0.5))))
 
 
 class Statistics:
@@ -31,6 +35,7 @@ class Statistics:
         self._spelling_holders = np.zeros(0, ID)
         self._judged = np.zeros(0, bool)
         self._permitted = np.zeros(0, bool)
+        self._revisions: list[tuple[Ragged, Ragged]] = []
         self._stale = True
 
     @property
@@ -53,23 +58,20 @@ class Statistics:
         self._judged[tags] = False
 
     def revise(self, before: Ragged, after: Ragged) -> None:
-        """Users who held the packed spellings `before` now hold `after`."""
-        old, new = (sets._replace(data=self.vocabulary.tag_of[sets.data]) for sets in (before, after))
-        for counts, lost, gained in ((self._spelling_holders, before, after), (self.holders, old, new)):
-            np.subtract.at(counts, lost.data, ID(1))
-            np.add.at(counts, gained.data, ID(1))
-        tags = self.cooccurrence.revise(old, new)
-        self.revised_in[tags] = self.version + 1
-        self._relabel(tags)
-        self._stale |= len(tags) > 0
+        """Users who held the packed spellings `before` now hold `after`. It counts from the next `settle`."""
+        if len(before.size):
+            self._revisions.append((before, after))
+
+    def is_settled(self, population: int) -> bool:
+        return not (self._revisions or self._stale or population != self.population)
 
     def settle(self, population: int) -> Array:
-        """idf(t) = max(0.01, ln((M − n + 0.5) / (n + 0.5))), or 0 where t may not be suggested.
-
-        Returns the tags that may be suggested now, and could not before.
-        """
-        if not self._stale and population == self.population:
+        """Take in the revisions. Returns the tags that may be suggested now, and could not before."""
+        if self.is_settled(population):
             return np.zeros(0, ID)
+        if revisions := self._revisions:
+            self._revisions = []
+            self._count(*map(joined, zip(*revisions, strict=True)))
         self.population, self._stale = population, False
         self.version += 1
         common = np.flatnonzero(self.holders >= self.min_users)
@@ -77,11 +79,19 @@ class Statistics:
         self._permitted[new] = list(map(self._policy, self.vocabulary.tags.texts[new]))
         self._judged[new] = True
         chosen = common[self._permitted[common]]
-        holders = self.holders[chosen]
         revealed = chosen[self.idf[chosen] == 0]
         self.idf[:] = 0
-        self.idf[chosen] = np.maximum(IDF_FLOOR, np.log((population - holders + 0.5) / (holders + 0.5)))
+        self.idf[chosen] = idf_of(self.holders[chosen], population)
         return np.asarray(revealed)
+
+    def _count(self, before: Ragged, after: Ragged) -> None:
+        old, new = (sets._replace(data=self.vocabulary.tag_of[sets.data]) for sets in (before, after))
+        for counts, lost, gained in ((self._spelling_holders, before, after), (self.holders, old, new)):
+            np.subtract.at(counts, lost.data, ID(1))
+            np.add.at(counts, gained.data, ID(1))
+        tags = self.cooccurrence.revise(old, new)
+        self.revised_in[tags] = self.version + 1
+        self._relabel(tags)
 
     def _relabel(self, tags: Array) -> None:
         variants, texts = self.vocabulary.variants, self.vocabulary.spellings.texts

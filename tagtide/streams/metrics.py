@@ -15,7 +15,9 @@ class Metrics:
         self.rejects = Counter("tagtide_rejected_events", "Bad events.", registry=registry)
         self.forwards = Counter("tagtide_forwarded_events", "Events passed on to their partition.", registry=registry)
         self.lists = Counter("tagtide_published_lists", "Lists and tombstones committed.", registry=registry)
-        self.failures = Counter("tagtide_partition_failures", "Times a partition was taken anew.", registry=registry)
+        self.failures = Counter(
+            "tagtide_partition_failures", "Times the partitions were taken anew.", registry=registry
+        )
         self.lag = Gauge("tagtide_lag_events", "Input offsets not yet applied.", registry=registry)
         self.backlog = Gauge("tagtide_backlog_users", "Users queued for a refresh.", registry=registry)
         self.partitions = Gauge("tagtide_partitions", "Partitions being served.", registry=registry)
@@ -28,5 +30,7 @@ class Metrics:
         )
         sweeping = Gauge("tagtide_sweeping", "1 while a sweep over all users is owed or running.", registry=registry)
         sweeping.set_function(lambda: engine.scheduler.sweeping or engine.scheduler.drifted)
+        refreshes = Gauge("tagtide_refreshes", "Lists computed since the start, changed or not.", registry=registry)
+        refreshes.set_function(lambda: engine.scheduler.refreshes)
         self.backlog.set_function(lambda: engine.scheduler.backlog)
         self.users.set_function(lambda: engine.graph.statistics.population)

@@ -7,10 +7,12 @@ from contextlib import suppress
 from tagtide.engine import Engine
 from tagtide.engine.rendering import Rendered
 from tagtide.engine.scheduler import ACTED
+from tagtide.models.ranker import Scene
 
 # The seconds and the users that a slice may take: while events flow, and in a lull.
-_SHORT_SLICE, _LONG_SLICE = (0.002, 200), (0.04, 16_384)
+_SHORT_SLICE, _LONG_SLICE = (0.005, 1000), (0.04, 16_384)
 _FEWEST = 32
+_TALLY_SHARE, _LONGEST_UNTALLIED = 0.02, 2.0  # Of the time, and in seconds.
 _SWEEP_RESERVE = 60.0  # Seconds of sweeping that a quiet service saves up.
 
 
@@ -20,7 +22,7 @@ class Pace:
         self._engine = engine
         self._limit = _FEWEST
         self._busy = False
-        self._stirred_at = self._resume_at = 0.0
+        self._stirred_at = self._resume_at = self._tally_at = 0.0
         self._reserve, self._reckoned_at = _SWEEP_RESERVE, time.monotonic()
 
     def refresh(self, may_sweep: bool = True) -> Rendered:
@@ -29,7 +31,7 @@ class Pace:
         earned = engine.settings.publish.sweep_share * (began - self._reckoned_at)
         self._reserve, self._reckoned_at = min(_SWEEP_RESERVE, self._reserve + earned), began
         may_sweep = scheduler.urgent or (may_sweep and self._reserve > 0 and began >= self._resume_at)
-        scene = engine.settle(wait=False)
+        scene = self._settle()
         if scheduler.waiting_at(ACTED):
             self._stirred_at = began
         stirred = began - self._stirred_at < 1
@@ -49,7 +51,15 @@ class Pace:
     def refresh_actors(self) -> Rendered:
         """The least that events call for: the lists of those who acted in them. It runs on the engine's thread."""
         self._stirred_at = time.monotonic()
-        return self._engine.refresh(self._engine.settle(wait=False), self._engine.scheduler.take_actors())
+        return self._engine.refresh(self._settle(), self._engine.scheduler.take_actors())
+
+    def _settle(self) -> Scene:
+        """A change of a common tag rewrites long rows and outdates caches, so a large graph tallies many at once."""
+        began, statistics = time.monotonic(), self._engine.graph.statistics
+        version, scene = statistics.version, self._engine.settle(wait=False, tally=began >= self._tally_at)
+        if statistics.version != version:
+            self._tally_at = began + min(_LONGEST_UNTALLIED, (time.monotonic() - began) / _TALLY_SHARE)
+        return scene
 
     async def rest(self, moved: asyncio.Event) -> None:
         """Wait until there may be something to do."""

@@ -41,7 +41,8 @@ class Refresher:
         self.tag_tables = TagTables(engine.graph, replica.store, engine.settings.kafka.partitions)
         self._outboxes: dict[int, Outbox] = {}
         self._owned = np.zeros(engine.settings.kafka.partitions, bool)
-        self._sweep: tuple[View, list[Outbox]] | None = None
+        self._reflected: View | None = None  # The newest that the engine has taken in whole.
+        self._sweep: tuple[View | None, list[Outbox]] | None = None
         self._pace = Pace(engine)
         engine.owns = lambda users: np.asarray(self._owned[placement.of(users)])
 
@@ -96,8 +97,8 @@ class Refresher:
 
     def _step(self, may_sweep: bool) -> None:
         engine, scheduler = self._engine, self._engine.scheduler
-        view, sweeps = self._replica.view(), scheduler.sweeps
-        rendered = self._pace.refresh(may_sweep)
+        sweeps, rendered = scheduler.sweeps, self._pace.refresh(may_sweep)
+        view = self._reflected = self._replica.view() if engine.graph.tallied else self._reflected
         if scheduler.sweeps != sweeps:
             self._collect_tags()
             self._sweep = None if engine.awaits_synonyms else (view, list(self._outboxes.values()))
