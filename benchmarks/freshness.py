@@ -2,7 +2,8 @@
 
 Probes are events whose effect can be told from all others'. For the acting user, one dismisses the first tag of their
 list, and is answered by a record without it. For two hops, one gives a holder of no tags a rare tag, and is answered,
-for each user in whose final list that tag is, by their first record with it.
+for each user whose list it puts that tag on, by their first record with it. Such a user has the tag in a replay of the
+probes alone, and also at the end of the load.
 """
 
 import random
@@ -96,10 +97,13 @@ class Traffic:
         return percentiles(seconds)
 
     def run(self, rate, seconds, probing, first=None):
-        """Send `rate` events a second, with two-hop probes for the first `probing` seconds. Returns a report."""
+        """Send `rate` events a second, with two-hop probes in the seconds of the range `probing`. Returns a report."""
         plan = [(number / rate, self.event(), None) for number in range(rate * seconds)]
         plan += [(n / PROBES_A_SECOND, self.own_probe(), "own") for n in range(PROBES_A_SECOND * (seconds - 1))]
-        plan += [(number / 5, self.far_probe(), "far") for number in range(5 * probing)]
+        far_probes = [self.far_probe() for _ in range(5 * len(probing))]
+        plan += [(probing.start + number / 5, event, "far") for number, event in enumerate(far_probes)]
+        self.engine.apply([event | {"ts": time.time()} for event in far_probes])
+        gainers = {event["tag"]: self._showing(event["tag"], self._within_two_hops(event)) for event in far_probes}
         plan = sorted(plan + [(0, first, None)] * bool(first), key=lambda step: step[0], reverse=True)
         consumer, waiting, own, far, arrivals = self.consumer("recommendations.tags"), {}, [], {}, defaultdict(dict)
         began, records = time.time(), 0
@@ -121,17 +125,22 @@ class Traffic:
         consumer.close()
         self.producer.flush(60)
         # A probe has no answer if the load has taken its tag off the list before it.
-        return own, len(waiting), self._slowest(far, arrivals), records / (rate * seconds)
+        return own, len(waiting), self._slowest(far, gainers, arrivals), records / (rate * seconds)
 
-    def _slowest(self, probes, arrivals):
+    def _within_two_hops(self, event):
+        self.network = self.engine.settle().network
+        near = self.network.followers.at(self.engine.tables.users.find(event["user"]))
+        return distinct(near, take(self.network.followers, near).data)
+
+    def _showing(self, tag, users):
+        return users[(self.engine.rank(users)["tag"] == self.engine.tables.vocabulary.tags[tag]).any(axis=1)]
+
+    def _slowest(self, probes, gainers, arrivals):
         """For each probe, the time until the last list within two hops gains its tag; infinite if it has not."""
         self.engine.apply(self.sent)
         self.sent, self.network, slowest = [], self.engine.settle().network, []
-        tags = self.engine.tables.vocabulary.tags
         for tag, probe in probes.items():
-            near = self.network.followers.at(self.engine.tables.users.find(probe["user"]))
-            users = distinct(near, take(self.network.followers, near).data)
-            gained = users[(self.engine.rank(users)["tag"] == tags[tag.decode()]).any(axis=1)]
+            gained = self._showing(probe["tag"], gainers[probe["tag"]])
             times = [arrivals[tag].get(self.names[user].encode(), np.inf) for user in gained]
             slowest += [max(times) - probe["ts"]] if times else []
         return slowest

@@ -64,6 +64,7 @@ def deployed(settings=None, properties=None):
     defaults = {"kafka.partitions": 8, "kafka.session_timeout": "15s"}
     with scratch() as folder:
         broker = Broker(folder, properties=properties)
+        broker.jit = ()
         broker.start()
         try:
             with Deployment(broker, folder, defaults | (settings or {})) as deployment:

@@ -61,6 +61,8 @@ def jars() -> Path:
 class Broker:
     """One KRaft node that keeps its data in `folder`. It can be stopped and started again."""
 
+    jit: tuple[str, ...] = ("-XX:TieredStopAtLevel=1",)  # Starts sooner. Without it, a long run takes less CPU.
+
     def __init__(
         self, folder: Path, port: int | None = None, properties: Mapping[str, object] | None = None, sasl_port: int = 0
     ) -> None:
@@ -94,14 +96,8 @@ class Broker:
         storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", f"--config={self._config}"]
         subprocess.run(self._java(*storage), check=True, stdout=subprocess.DEVNULL)
 
-    @staticmethod
-    def _java(*arguments: str) -> list[str]:
-        options = [
-            "-Xmx1g",
-            "-XX:+UseSerialGC",
-            "-XX:TieredStopAtLevel=1",
-            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-        ]
+    def _java(self, *arguments: str) -> list[str]:
+        options = ["-Xmx1g", "-XX:+UseSerialGC", *self.jit, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         return ["java", *options, "-cp", f"{jars()}/*", *arguments]
 
     @property

@@ -210,7 +210,7 @@ class Engine:
         self._version = statistics.version
         self._tags.sieves.grow(len(statistics.idf), self._thesaurus.count)
         self._tags.ledger.grow(self.tables.users.count)
-        scene = Scene(self.graph.network, self._thesaurus.rows.view, statistics.population, statistics.version)
+        scene = Scene(self.graph.network, self._thesaurus.senses, statistics.population, statistics.version)
         if self.ranker.notice(scene, movement) or drifted:
             self.scheduler.drift()
         radius = self.ranker.radius

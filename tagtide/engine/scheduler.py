@@ -1,7 +1,8 @@
 """Whose list to refresh next.
 
-A user is queued once, at the highest level of need so far. Every level that has users gets a share of each slice, so
-the urgent go first and nobody starves. A sweep over all users takes up what changes everyone's scores slightly.
+A user joins the queue of each level of need that they reach, and leaves them all with one refresh. Every level that has
+users gets a share of each slice, so the urgent go first and nobody starves.
+A sweep over all users takes up what changes everyone's scores slightly.
 """
 
 from collections import deque
@@ -13,11 +14,13 @@ from tagtide.compiled import Array, kernel
 from tagtide.state.graph import Movement, Network
 from tagtide.state.ragged import ID, Ragged, distinct, grown, row
 
-FAINT, MODERATE, STRONG, SHIELDED, ACTED = range(1, 6)
-_SHARES = {ACTED: 8, SHIELDED: 8, STRONG: 4, MODERATE: 2, FAINT: 1}
-_SWEEP_SHARE = 2
+WIDE, FAINT, MODERATE, STRONG, SHIELDED, ACTED = range(1, 7)
+_SHARES = {ACTED: 16, SHIELDED: 16, STRONG: 8, MODERATE: 2, FAINT: 12, WIDE: 1}
+_SWEEP_SHARE = 1
 _ACTED_AT_ONCE = 512  # On top of any limit: somebody is waiting for each of these.
 _THRESHOLDS = [0.01, 0.1]  # The piled-up influence that makes a need moderate, and strong.
+_WIDE_REACH = 10_000  # Lists. Those of a change that reaches more wait apart, so as not to hold up all later changes.
+_FOLLOWERS_EACH = 30  # To guess the reach of further hops.
 _WIDEST_HOP = 2_000_000  # Follows. A change that reaches further is left to a sweep.
 
 Filter = Callable[[Array], Array]  # From users to a mask.
@@ -71,8 +74,8 @@ class Scheduler:
             (movement.rewired, one_share, radius - 1),
         ):
             private = np.isin(sources, movement.shielded) if len(movement.shielded) else np.zeros(len(sources), bool)
-            self._spread(network, sources[private], influence[private], hops, private=True)
-            self._spread(network, sources[~private], influence[~private], hops, private=False)
+            self._spread(network, sources[private], influence[private], hops, SHIELDED)
+            self._spread(network, sources[~private], influence[~private], hops, None)
 
     def take(self, limit: int, may_sweep: bool = True) -> Array:
         """About `limit` users, who are then taken to be refreshed."""
@@ -102,24 +105,30 @@ class Scheduler:
         self.refreshes += len(users)
         return users
 
-    def _spread(self, network: Network, users: Array, influence: Array, hops: int, private: bool) -> None:
-        for _ in range(hops if len(users) else 0):
-            width = int(network.followers.size[users].sum())
-            if width > _WIDEST_HOP:
-                self.drift(urgent=private)
-                return
-            reached = np.empty(min(width, self._users), ID)
-            count = _reach(network.followers, network.followees.size, users, influence, self._sums, reached)
-            users = reached[:count]
-            influence = self._sums[users]
-            self._sums[users] = 0
-            self._influence[users] += influence
-            if private:
-                self._queue(users, SHIELDED)
-                continue
-            levels = FAINT + np.searchsorted(_THRESHOLDS, self._influence[users])
-            for level in (FAINT, MODERATE, STRONG):
-                self._queue(users[levels == level], level)
+    def _spread(self, network: Network, users: Array, influence: Array, hops: int, level: int | None) -> None:
+        """Queue the users' followers within `hops`: at `level`, or else by the influence that has piled up on each."""
+        if hops < 1 or not len(users):
+            return
+        if level is None:
+            wide = network.followers.size[users] > _WIDE_REACH / _FOLLOWERS_EACH ** (hops - 1)
+            self._spread(network, users[wide], influence[wide], hops, WIDE)
+            users, influence = users[~wide], influence[~wide]
+        width = int(network.followers.size[users].sum())
+        if width > _WIDEST_HOP:
+            self.drift(urgent=level == SHIELDED)
+            return
+        reached = np.empty(min(width, self._users), ID)
+        reached = reached[: _reach(network.followers, network.followees.size, users, influence, self._sums, reached)]
+        influence = self._sums[reached]
+        self._sums[reached] = 0
+        if level is None:
+            self._influence[reached] += influence
+            levels = FAINT + np.searchsorted(_THRESHOLDS, self._influence[reached])
+            for need in (FAINT, MODERATE, STRONG):
+                self._queue(reached[levels >= need], need)
+        else:
+            self._queue(reached, level)
+        self._spread(network, reached, influence, hops - 1, level)
 
     def _queue(self, users: Array, level: int) -> None:
         users = users[self._level[users] < level]
@@ -134,8 +143,8 @@ class Scheduler:
             users = queue.popleft()
             if len(users) > limit:
                 queue.appendleft(users[limit:])
-            # Those who have since been refreshed or promoted are passed over.
-            taken.append(users[:limit][self._level[users[:limit]] == level])
+            # Those who have since been refreshed are passed over.
+            taken.append(users[:limit][self._level[users[:limit]] >= level])
             limit -= len(taken[-1])
         return np.concatenate(taken)
 

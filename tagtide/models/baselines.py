@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.compiled import Array, Threads, kernel
+from tagtide.models.accumulator import Accumulator, accumulator, add
 from tagtide.models.listing import keep_best
-from tagtide.models.propagation import Accumulator, accumulator, add
 from tagtide.models.ranker import ENTRY, FROM_POSTS, Scene
 from tagtide.models.redundancy import Sieve, Sieves
 from tagtide.models.selection import Scored, beats, room_for

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.compiled import Array, Threads, inlined, kernel
+from tagtide.models.accumulator import Accumulator, accumulator, add
 from tagtide.models.audience import Audiences
 from tagtide.models.listing import shortlist
-from tagtide.models.propagation import Accumulator, accumulator, add
 from tagtide.models.ranker import Scene
 from tagtide.models.selection import Scored, room_for
 from tagtide.state.graph import Graph, Movement, Network

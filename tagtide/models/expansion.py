@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagtide.compiled import Array, kernel
+from tagtide.compiled import Array, kernel, prefetch
 from tagtide.models.ranker import Scene
 from tagtide.models.selection import Scored, offer, room_for
 from tagtide.state.graph import Network
@@ -38,6 +38,10 @@ def expand(scene: Scene, seeds: Scored, count: int, q: int, damping: float, out:
     parents, companions, size = out.parents, out.companions, 0
     for seed in seeds.tags[:count]:
         parents[seed] = seed
+        prefetch(companions.version, seed)
+        prefetch(companions.size, seed)
+        prefetch(companions.best.tags, seed * q)
+        prefetch(companions.best.scores, seed * q)
     for index in range(count if q > 0 else 0):
         seed = seeds.tags[index]
         best = Scored(companions.best.tags[seed * q :], companions.best.scores[seed * q :])

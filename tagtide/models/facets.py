@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.compiled import Array, Threads, kernel
-from tagtide.models.propagation import Accumulator, Neighbourhoods, accumulator, drain, propagate
+from tagtide.models.accumulator import Accumulator, accumulator
+from tagtide.models.propagation import Matrix, Neighbourhoods, propagate
 from tagtide.models.ranker import ENTRY, FIRST_VALUE, Scene
 from tagtide.models.selection import TIE, Scored, offer, room_for
 from tagtide.output import Facet
 from tagtide.state.graph import Movement, Network
 from tagtide.state.names import Names
-from tagtide.state.ragged import ID, Ragged, distinct, grown, row
+from tagtide.state.ragged import ID, distinct, grown, row
 
 EVIDENCE = 3  # Tags, and so places, for each facet.
 Meanings = Mapping[str, Mapping[str, str]]  # By tag and facet: the value that the tag stands for.
@@ -63,15 +64,17 @@ class Profiler:
         for tag, text in zip(named.tolist(), self._tags.texts[named].tolist(), strict=True):
             for pair in self._meanings.get(text, {}).items():
                 self.value_of[tag, self.facets.index(pair[0])], self._telling[tag] = self._ids[pair], 1
+        if len(named):
+            self._neighbourhoods.weigh(self._telling)
 
     def infer(self, scene: Scene, users: Array) -> Array:
         """For each user and facet, `EVIDENCE` entries: a tag, the value as its origin, and the confidence."""
-        network, out = scene.network._replace(idf=self._telling), np.zeros((len(users), self.width), ENTRY)
+        network, out = scene.network, np.zeros((len(users), self.width), ENTRY)
         self._neighbourhoods.prepare(network, users, self.radius, [space.vector for space in self._scratch])
-        cache = self._neighbourhoods.rows.view
+        matrix = self._neighbourhoods.matrix
 
         def infer_piece(thread: int, piece: slice) -> None:
-            _infer(network, cache, users[piece], self.radius, self.value_of, self._scratch[thread], out[piece])
+            _infer(network, matrix, users[piece], self.radius, self.value_of, self._scratch[thread], out[piece])
 
         self._threads.run(infer_piece, len(users))
         return out
@@ -90,11 +93,10 @@ class Profiler:
 
 @kernel
 def _infer(
-    network: Network, cache: Ragged, users: Array, radius: int, value_of: Array, scratch: _Scratch, out: Array
+    network: Network, matrix: Matrix, users: Array, radius: int, value_of: Array, scratch: _Scratch, out: Array
 ) -> None:
     for position in range(len(users)):
-        size = propagate(network, cache, users[position], radius, scratch.vector)
-        count = drain(scratch.vector, size, network.idf, scratch.found)
+        count = propagate(network, matrix, users[position], radius, scratch.vector, scratch.found)
         for facet in range(value_of.shape[1]):
             values, size = value_of[:, facet], 0
             value, confidence = _likeliest(network, users[position], values, count, scratch)

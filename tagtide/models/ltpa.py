@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.compiled import Array, Threads, kernel
+from tagtide.models.accumulator import Accumulator, accumulator
 from tagtide.models.expansion import Expansions, expand, expansions
-from tagtide.models.propagation import Accumulator, Neighbourhoods, accumulator, drain, propagate
+from tagtide.models.propagation import Matrix, Neighbourhoods, propagate
 from tagtide.models.ranker import ENTRY, FROM_NETWORK, Scene
-from tagtide.models.redundancy import Sieve, Sieves, admit, begin
+from tagtide.models.redundancy import Sieve, Sieves, admit, begin, expect
 from tagtide.models.selection import Scored, beats, room_for, select
 from tagtide.settings.ranking import TagSettings
 from tagtide.state.graph import Movement
-from tagtide.state.ragged import Ragged, row, summon_bounds, summon_whole
+from tagtide.state.ragged import row, summon_bounds, summon_whole
 
 
 class _Parameters(NamedTuple):
@@ -36,10 +37,14 @@ class Ltpa:
         self._threads = threads
         self._sieves = sieves
         self._neighbourhoods = Neighbourhoods(threads)
+        self._version = 0
         self._scratch: list[_Scratch] = []
 
     def notice(self, scene: Scene, movement: Movement) -> bool:
         self._neighbourhoods.notice(scene.network, movement)
+        if scene.version != self._version:
+            self._version = scene.version
+            self._neighbourhoods.weigh(scene.network.idf)
         tags = len(scene.network.idf)
         if not self._scratch or len(self._scratch[0].vector.sums) < tags:
             self._scratch = [
@@ -50,11 +55,11 @@ class Ltpa:
 
     def rank(self, scene: Scene, users: Array) -> Array:
         self._neighbourhoods.prepare(scene.network, users, self.radius, [space.vector for space in self._scratch])
-        cache, lists = self._neighbourhoods.rows.view, np.zeros((len(users), self._k), ENTRY)
+        matrix, lists = self._neighbourhoods.matrix, np.zeros((len(users), self._k), ENTRY)
 
         def rank_piece(thread: int, piece: slice) -> None:
             scratch, sieve = self._scratch[thread], self._sieves[thread]
-            _rank(scene, cache, users[piece], self._parameters, scratch, sieve, lists[piece])
+            _rank(scene, matrix, users[piece], self._parameters, scratch, sieve, lists[piece])
 
         self._threads.run(rank_piece, len(users), smallest=256)
         return lists
@@ -62,21 +67,21 @@ class Ltpa:
 
 @kernel
 def _rank(
-    scene: Scene, cache: Ragged, users: Array, parameters: _Parameters, scratch: _Scratch, sieve: Sieve, lists: Array
+    scene: Scene, matrix: Matrix, users: Array, parameters: _Parameters, scratch: _Scratch, sieve: Sieve, lists: Array
 ) -> None:
     network, k = scene.network, lists.shape[1]
     for position in range(len(users)):
         user, following = users[position], users[min(position + 1, len(users) - 1)]
-        summon_bounds(cache, row(network.followees, following))
+        summon_bounds(matrix.rows, row(network.followees, following))
         summon_whole(network.shares, following)
-        size = propagate(network, cache, user, parameters.radius, scratch.vector)
-        candidates = drain(scratch.vector, size, network.idf, scratch.candidates)
+        candidates = propagate(network, matrix, user, parameters.radius, scratch.vector, scratch.candidates)
         seeds, selected = 0, 0
         while True:
             seeds = min(seeds + k, candidates)
             if seeds > selected:
                 # Twice as many as this round needs, since a user with tags of their own usually needs another.
                 selected = select(network.text, scratch.candidates, candidates, scratch.seeds, 2 * seeds)
+                expect(sieve, scene.senses, scratch.seeds.tags[:selected])
             expanded = expand(scene, scratch.seeds, seeds, parameters.q, parameters.damping, scratch.expansions)
             begin(sieve, network, scene.senses, user)
             if _keep(scene, scratch, seeds, expanded, sieve, lists[position]) == k or seeds == candidates:

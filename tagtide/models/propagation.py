@@ -1,8 +1,8 @@
 """Step 1, homophily: s(u,·) = (T + PT + … + PʳT)[u,·] · idf.
 
 G = T + PT is cached for each user whom someone follows, which makes radius 2 a single pass over the followees.
-A stale row of G is computed anew, never patched, so rounding does not pile up. It leaves out the tags that may
-not be suggested, which are most of the vocabulary.
+A stale row of G is computed anew, never patched, so rounding does not pile up. Only the tags that may be suggested have
+a column in it. They are a small part of the vocabulary, so a vector over the columns stays in the processor's cache.
 """
 
 from threading import Lock
@@ -11,57 +11,81 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.compiled import Array, Threads, kernel
+from tagtide.models.accumulator import Accumulator, add
 from tagtide.models.selection import Scored
 from tagtide.state.graph import Movement, Network
-from tagtide.state.ragged import ID, Ragged, Rows, grown, packed, row, summon, summon_bounds, summon_whole, take
+from tagtide.state.ragged import (
+    ID,
+    Ragged,
+    Rows,
+    distinct,
+    grown,
+    packed,
+    row,
+    summon,
+    summon_bounds,
+    summon_whole,
+    take,
+)
 
-WEIGHTED_TAG = np.dtype([("tag", np.uint32), ("weight", np.float64)])
+_CELL = np.dtype([("column", np.uint32), ("weight", np.float64)])
 _ROWS_AHEAD = 3
-_BATCH = 2**16  # Entries of G that are computed before they are stored: few enough to stay in the processor's cache.
+_BATCH = 2**16  # Cells of G that are computed before they are stored: few enough to stay in the processor's cache.
 
 
-class Accumulator(NamedTuple):
-    """A sparse vector over tags, being summed."""
+class Matrix(NamedTuple):
+    """G, and what its columns stand for."""
 
-    sums: Array  # By tag; all zero between uses.
-    touched: Array
-
-
-def accumulator(tags: int) -> Accumulator:
-    return Accumulator(np.zeros(tags), np.zeros(tags + 1, np.uint32))
+    rows: Ragged
+    column_of: Array  # By tag. Column 0 takes all tags that have none.
+    tags: Array  # By column, as are the factors.
+    factors: Array
 
 
 class Neighbourhoods:
     """The cache of G."""
 
     def __init__(self, threads: Threads) -> None:
-        self.rows = Rows(WEIGHTED_TAG)
+        self._rows = Rows(_CELL)
         self._fresh = np.zeros(0, bool)
+        self._column_of, self._tags, self._factors = np.zeros(0, np.uint32), np.zeros(1, ID), np.zeros(1)
         self._threads = threads
         self._storing = Lock()
 
+    @property
+    def matrix(self) -> Matrix:
+        return Matrix(self._rows.view, self._column_of, self._tags, self._factors)
+
     def notice(self, network: Network, movement: Movement) -> None:
-        self.rows.grow(len(network.tags.size))
+        self._rows.grow(len(network.tags.size))
         self._fresh = grown(self._fresh, len(network.tags.size))
+        self._column_of = grown(self._column_of, len(network.idf))
         for users in (movement.rewired, movement.retagged, take(network.followers, movement.retagged).data):
             self._fresh[users] = False
+
+    def weigh(self, factors: Array) -> None:
+        """Set each tag's factor, such as its idf. The holders of one that was 0 must count as retagged."""
+        new = np.flatnonzero((factors > 0) & (self._column_of[: len(factors)] == 0))
+        self._column_of[new] = len(self._tags) + np.arange(len(new))
+        self._tags = np.concatenate([self._tags, new], dtype=ID)
+        self._factors = factors[self._tags]
 
     def prepare(self, network: Network, users: Array, radius: int, accumulators: list[Accumulator]) -> None:
         """Compute the stale rows that these users' scores will read."""
         if radius < 2:
             return
         if radius == 3:
-            users = np.unique(take(network.followees, users).data)
+            users = distinct(take(network.followees, users).data)
         stale = np.empty(min(network.followees.size[users].sum(), len(self._fresh)), ID)
-        stale = np.sort(stale[: _claim_stale(network.followees, users, self._fresh, stale)])
+        stale, matrix = np.sort(stale[: _claim_stale(network.followees, users, self._fresh, stale)]), self.matrix
 
         def compute(thread: int, piece: slice) -> None:
-            owners, room = stale[piece], np.empty(_BATCH + len(network.idf), WEIGHTED_TAG)
+            owners, room = stale[piece], np.empty(_BATCH + len(matrix.tags), _CELL)
             while len(owners):
                 sizes = np.empty(len(owners), ID)
-                count = _neighbourhoods(network, owners, accumulators[thread], sizes, room)
+                count = _neighbourhoods(network, matrix, owners, accumulators[thread], sizes, room)
                 with self._storing:
-                    self.rows.replace(owners[:count], packed(sizes[:count], room))
+                    self._rows.replace(owners[:count], packed(sizes[:count], room))
                 owners = owners[count:]
 
         self._threads.run(compute, len(stale), smallest=256)
@@ -81,7 +105,9 @@ def _claim_stale(followees: Ragged, users: Array, fresh: Array, stale: Array) ->
 
 
 @kernel
-def _neighbourhoods(network: Network, users: Array, vector: Accumulator, sizes: Array, out: Array) -> int:
+def _neighbourhoods(
+    network: Network, matrix: Matrix, users: Array, vector: Accumulator, sizes: Array, out: Array
+) -> int:
     """G[u] = T[u] + Σ P[u,v] · T[v], row after row until `out` holds a batch. Returns how many rows that is."""
     end, last = 0, len(users) - 1
     for position in range(len(users)):
@@ -90,12 +116,11 @@ def _neighbourhoods(network: Network, users: Array, vector: Accumulator, sizes: 
         summon_whole(network.shares, users[min(position + 3, last)])
         summon_bounds(network.tags, row(network.followees, users[min(position + 2, last)]))
         summon(network.tags, row(network.followees, users[min(position + 1, last)]))
-        size = add_one_hop(network, users[position], vector, add_tags(network.tags, users[position], 1.0, vector, 0))
         start = end
-        for tag in vector.touched[:size]:
-            out[end]["tag"], out[end]["weight"] = tag, vector.sums[tag]
-            vector.sums[tag] = 0.0
-            end += network.idf[tag] > 0
+        for column in vector.touched[: _one_hop(network, matrix, users[position], vector)]:
+            out[end]["column"], out[end]["weight"] = column, vector.sums[column]
+            vector.sums[column] = 0.0
+            end += column > 0
         sizes[position] = end - start
         if end >= _BATCH:
             return position + 1
@@ -103,69 +128,56 @@ def _neighbourhoods(network: Network, users: Array, vector: Accumulator, sizes: 
 
 
 @kernel
-def add_tags(tags: Ragged, user: int, influence: float, vector: Accumulator, size: int) -> int:
-    """Add influence · T[user] to a vector that has `size` tags. Returns its new size."""
+def _add_tags(tags: Ragged, column_of: Array, user: int, influence: float, vector: Accumulator, size: int) -> int:
+    """Add influence · T[user] to a vector that has `size` columns. Returns its new size."""
     held = row(tags, user)
     for tag in held[: len(held) if influence > 0 else 0]:
-        size = add(vector, size, np.uint32(tag), influence / len(held))
+        size = add(vector, size, column_of[tag], influence / len(held))
     return size
 
 
 @kernel
-def add_one_hop(network: Network, user: int, vector: Accumulator, size: int) -> int:
-    """Add (PT)[user]."""
+def _one_hop(network: Network, matrix: Matrix, user: int, vector: Accumulator) -> int:
+    """Sum (T + PT)[user] in an empty vector."""
     followees, shares = row(network.followees, user), row(network.shares, user)
+    size = _add_tags(network.tags, matrix.column_of, user, 1.0, vector, 0)
     for index in range(len(followees)):
-        size = add_tags(network.tags, followees[index], shares[index], vector, size)
+        size = _add_tags(network.tags, matrix.column_of, followees[index], shares[index], vector, size)
     return size
 
 
 @kernel
-def _add_two_hops(network: Network, cache: Ragged, user: int, influence: float, vector: Accumulator, size: int) -> int:
+def _add_two_hops(network: Network, matrix: Matrix, user: int, influence: float, vector: Accumulator, size: int) -> int:
     """Add influence · (T + PG)[user]."""
-    size = add_tags(network.tags, user, influence, vector, size)
     followees, shares = row(network.followees, user), row(network.shares, user)
-    summon(cache, followees)
+    summon(matrix.rows, followees)
+    size = _add_tags(network.tags, matrix.column_of, user, influence, vector, size)
     for index in range(len(followees)):
         if index + _ROWS_AHEAD < len(followees):
-            summon_whole(cache, followees[index + _ROWS_AHEAD])
+            summon_whole(matrix.rows, followees[index + _ROWS_AHEAD])
         share = influence * shares[index]
         if share > 0:
-            for entry in row(cache, followees[index]):
-                size = add(vector, size, entry["tag"], share * entry["weight"])
+            for cell in row(matrix.rows, followees[index]):
+                size = add(vector, size, cell["column"], share * cell["weight"])
     return size
 
 
 @kernel
-def add(vector: Accumulator, size: int, tag: np.uint32, amount: float) -> int:
-    # The tag is always written and only sometimes kept: a branch here would be mispredicted half the time.
-    before = vector.sums[tag]
-    vector.touched[np.uint64(size)] = tag
-    vector.sums[tag] = before + amount
-    return size + int(before == 0.0)
-
-
-@kernel
-def propagate(network: Network, cache: Ragged, user: int, radius: int, vector: Accumulator) -> int:
-    """Sum the tags within `radius` hops of the user, before idf, in an empty vector. Returns its size."""
-    if radius == 2:
-        return _add_two_hops(network, cache, user, 1.0, vector, 0)
-    size = add_tags(network.tags, user, 1.0, vector, 0)
+def propagate(network: Network, matrix: Matrix, user: int, radius: int, vector: Accumulator, out: Scored) -> int:
+    """Put the tags with s(user,·) > 0 in `out`, in no order. Returns their number. `vector` is scratch."""
     if radius == 1:
-        return add_one_hop(network, user, vector, size)
-    followees, shares = row(network.followees, user), row(network.shares, user)
-    for index in range(len(followees)):
-        size = _add_two_hops(network, cache, followees[index], shares[index], vector, size)
-    return size
-
-
-@kernel
-def drain(vector: Accumulator, size: int, factors: Array, out: Scored) -> int:
-    """Empty the vector into `out`, each sum times its tag's factor, keeping the positive. Returns their number."""
+        size = _one_hop(network, matrix, user, vector)
+    elif radius == 2:
+        size = _add_two_hops(network, matrix, user, 1.0, vector, 0)
+    else:
+        size = _add_tags(network.tags, matrix.column_of, user, 1.0, vector, 0)
+        followees, shares = row(network.followees, user), row(network.shares, user)
+        for index in range(len(followees)):
+            size = _add_two_hops(network, matrix, followees[index], shares[index], vector, size)
     count = 0
-    for tag in vector.touched[:size]:
-        score = vector.sums[tag] * factors[tag]
-        vector.sums[tag] = 0.0
-        out.tags[np.uint64(count)], out.scores[np.uint64(count)] = tag, score
+    for column in vector.touched[:size]:
+        score = vector.sums[column] * matrix.factors[column]
+        vector.sums[column] = 0.0
+        out.tags[np.uint64(count)], out.scores[np.uint64(count)] = matrix.tags[column], score
         count += score > 0
     return count

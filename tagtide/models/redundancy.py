@@ -10,11 +10,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tagtide.compiled import Array, kernel
+from tagtide.compiled import Array, kernel, prefetch
 from tagtide.models.background import Background
 from tagtide.state.graph import Network
 from tagtide.state.names import Names
-from tagtide.state.ragged import ID, Ragged, Rows, grouped, row
+from tagtide.state.ragged import ID, Ragged, Rows, grouped, grown, row
 
 Senses = Ragged  # By tag: the ids of its senses.
 _Results = list[tuple[int, list[tuple[str, Hashable]]]]  # For some sources: its number, and what it found.
@@ -36,12 +36,19 @@ class Thesaurus:
     """The senses of every tag in the vocabulary, from all sources."""
 
     def __init__(self, sources: Sequence[Source], tags: Names) -> None:
-        self.rows = Rows(ID)
+        self._rows = Rows(ID)
         self._sources = sources
         self._tags = tags
         self._ids: list[dict[Hashable, int]] = [{} for _ in sources]  # Of each source's senses.
-        self._source_of = bytearray()  # By sense.
+        self._source_of = bytearray()  # By sense,
+        self._bearer = np.zeros(0, ID)  # as is one tag that has it.
+        self._shown = np.zeros(0, ID)  # By tag: how many of its senses the rankers see.
         self._background: Background[_Results] = Background()
+
+    @property
+    def senses(self) -> Senses:
+        """Most tags share no sense with another. They are shown as having none, which saves the sieve its work."""
+        return self._rows.view._replace(size=self._shown)
 
     @property
     def count(self) -> int:
@@ -56,7 +63,8 @@ class Thesaurus:
         return self._sources[self._source_of[sense]].name
 
     def add(self, tags: Array) -> None:
-        self.rows.grow(self._tags.count)
+        self._rows.grow(self._tags.count)
+        self._shown = grown(self._shown, self._tags.count)
         if not len(tags):
             return
         texts = self._tags.texts[tags].tolist()
@@ -85,7 +93,7 @@ class Thesaurus:
         return [(index, list(dict.fromkeys(source.add(texts)))) for index, source in slow]
 
     def _has(self, tag: str, index: int, sense: Hashable) -> bool:
-        return sense in self._ids[index] and self._ids[index][sense] in self.rows[self._tags[tag]]
+        return sense in self._ids[index] and self._ids[index][sense] in self._rows[self._tags[tag]]
 
     def _store(self, index: int, found: Iterable[tuple[str, Hashable]]) -> None:
         owners, senses, known, source_of = [], [], self._ids[index], self._source_of
@@ -95,7 +103,17 @@ class Thesaurus:
             if senses[-1] == len(source_of):
                 source_of.append(index)
         if owners:
-            self.rows.extend(*grouped(np.array(owners, ID), np.array(senses, ID)))
+            pairs = np.array(owners, ID), np.array(senses, ID)
+            self._rows.extend(*grouped(*pairs))
+            self._show_shared(*pairs)
+
+    def _show_shared(self, tags: Array, senses: Array) -> None:
+        self._bearer = grown(self._bearer, self.count)
+        new = self._bearer[senses] == 0
+        self._bearer[senses[new]] = tags[new]
+        shared = self._bearer[senses] != tags
+        sharers = np.concatenate([tags[shared], self._bearer[senses[shared]]])
+        self._shown[sharers] = self._rows.size[sharers]
 
     def forget(self, tags: Array, texts: Sequence[str]) -> None:
         """Drop these tags, and renumber the senses that remain."""
@@ -104,14 +122,16 @@ class Thesaurus:
                 self._background.submit(partial(source.forget, texts), 0)
             else:
                 source.forget(texts)
-        self.rows.size[tags] = 0
-        everyone = np.arange(len(self.rows.size), dtype=ID)
-        senses = self.rows.take(everyone)
+        self._rows.size[tags] = 0
+        everyone = np.arange(len(self._rows.size), dtype=ID)
+        senses = self._rows.take(everyone)
         used, renumbered = np.unique(senses.data, return_inverse=True)
-        self.rows.replace(everyone, senses._replace(data=renumbered.astype(ID)))
+        self._rows.replace(everyone, senses._replace(data=renumbered.astype(ID)))
         number = dict(zip(used.tolist(), range(len(used)), strict=True))
         self._ids = [{sense: number[old] for sense, old in known.items() if old in number} for known in self._ids]
         self._source_of = bytearray(map(self._source_of.__getitem__, number))
+        self._bearer[:], self._shown[:] = 0, 0
+        self._show_shared(np.repeat(everyone, senses.size), renumbered)
 
 
 class Sieve(NamedTuple):
@@ -152,6 +172,14 @@ def begin(sieve: Sieve, network: Network, senses: Senses, user: int) -> None:
         for tag in taken:
             sieve.tag_turns[tag] = sieve.turn[0]
             _take_senses(sieve, senses, tag)
+
+
+@kernel
+def expect(sieve: Sieve, senses: Senses, tags: Array) -> None:
+    """Have what `admit` reads about these tags fetched from memory all at once."""
+    for tag in tags:
+        prefetch(sieve.tag_turns, tag)
+        prefetch(senses.size, tag)
 
 
 @kernel

@@ -161,7 +161,7 @@ class Rows:
 
     def reserve(self, indices: Array, needed: Array) -> None:
         """Make room for `needed` items in each of the rows at `indices`, which are distinct."""
-        if self._abandoned > self._end // 4 + 1024:
+        if self._abandoned > self._end // 8 + 1024:
             self._close_gaps()
         short = needed > self._room[indices]
         if not short.any():

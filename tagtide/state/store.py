@@ -151,7 +151,8 @@ def _open(folder: Path, memory: int, create: bool) -> rocksdict.Rdict:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         path.mkdir(mode=0o700, exist_ok=True)
-        return rocksdict.Rdict(str(path), options)
+        # Unless the column family is named, an existing one is opened with rocksdict's own small cache.
+        return rocksdict.Rdict(str(path), options, column_families={"default": options})
     except OSError as error:
         raise UsageError(f"{folder}: {error.strerror}") from None
     except Exception as error:  # rocksdict raises nothing narrower.
