@@ -3,9 +3,31 @@
 Usage: python -m benchmarks.commands [USERS]
 """
 
+import json
 import sys
 
+from benchmarks.knowledge_speed import write_dump
 from benchmarks.stage import ENVIRONMENT, command, deployed, generated, measure, scratch
+
+# The last 1,000 events of a log, each followed by a look at its user's list.
+ONE_AT_A_TIME = """
+import json, sys, time
+from tagtide import Engine
+engine, events = Engine(), list(map(json.loads, open(sys.argv[1])))
+engine.apply(events[:-1000])
+engine.tags("u1")
+began = time.perf_counter()
+for event in events[-1000:]:
+    engine.apply(event)
+    engine.tags(event["user"])
+print(time.perf_counter() - began)
+"""
+
+
+def edge_list(log, path):
+    follows = (event for event in map(json.loads, log.read_bytes().splitlines()) if event["type"] == "follow")
+    path.write_text("follower,followee\n" + "".join(f"{event['user']},{event['target']}\n" for event in follows))
+    return path
 
 
 def seconds(*arguments, settings=None, runs=1):
@@ -25,7 +47,8 @@ def start_up(folder):
 
 
 def without_a_broker(folder, users):
-    log = generated(users)
+    log, dump = generated(users), folder / "dump.xml.bz2"
+    write_dump(dump, articles=users)
     return {
         "generate": seconds("generate", "--users", users),
         "replay --accounts": seconds("replay", log, "--accounts"),
@@ -34,6 +57,11 @@ def without_a_broker(folder, users):
         "explain": seconds("explain", "u1", "--log", log),
         "evaluate": seconds("evaluate", log),
         "study": seconds("study", log),
+        "tune": seconds("tune", log, "--out", folder / f"tuned{users}"),
+        "evaluate --accounts": seconds("evaluate", log, "--accounts"),
+        "import follows": seconds("import", "follows", edge_list(log, folder / "follows.csv")),
+        "knowledge build": seconds("knowledge", "build", dump, "--out", folder / f"graph{users}"),
+        "Engine.apply and tags, an event at a time": float(measure([sys.executable, "-c", ONE_AT_A_TIME, log])[2]),
     }
 
 
@@ -46,10 +74,10 @@ def through_kafka(users):
 
 
 if __name__ == "__main__":
-    small = int(sys.argv[1]) if sys.argv[1:] else 3000
+    small = int(sys.argv[1]) if sys.argv[1:] else 2000
     with scratch() as folder:
         start_up(folder)
         without_a_broker(folder, 500)  # Compiles the kernels.
         rows = [without_a_broker(folder, users) | through_kafka(users) for users in (small, 10 * small)]
     for name in rows[0]:
-        print(f"{name}: {rows[0][name]:.1f} s at {small:,} users, {rows[1][name]:.1f} s at {10 * small:,}")
+        print(f"{name}: {rows[0][name]:.2f} s at {small:,} users, {rows[1][name]:.2f} s at {10 * small:,}")

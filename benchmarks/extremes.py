@@ -30,7 +30,7 @@ if __name__ == "__main__":
             ("the celebrity hides", {"type": "hide", "user": "star"}),
         ]:
             traffic.network = engine.settle().network
-            phase(traffic, worker, name, 200, 8, 0, event)
+            phase(traffic, worker, name, 200, 8, first=event)
             timed_drain(deployment, "after that")
             answers = [fetch(f"{worker.url}/v1/tags?user={user}")[1] for user in ("collector", "fan7")]
             assert_same_lists(as_lists(answers), as_lists(map(engine.record, ("collector", "fan7"))))

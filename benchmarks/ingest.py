@@ -17,7 +17,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from benchmarks.stage import SEED, as_lists, assert_same_lists, deployed, eventually, measure, tagtide
 
 
-def main(users=15_000):
+def main(users=10_000):
     lines = tagtide("generate", "--users", users, "--seed", SEED, "--events", 30 * users).stdout.splitlines(True)
     graph = [line for line in lines if "ts" not in json.loads(line)]
     lines[: len(graph)] = random.Random(SEED).sample(graph, len(graph))

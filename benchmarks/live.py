@@ -12,8 +12,20 @@ import numpy as np
 import psutil
 
 from benchmarks.freshness import Traffic, percentiles
+from benchmarks.replay import SCRIPT
 from benchmarks.seeding import seed
-from benchmarks.stage import MIB, SEED, as_lists, assert_same_lists, command, deployed, generated, wait_until_ready
+from benchmarks.stage import (
+    MIB,
+    SEED,
+    as_lists,
+    assert_same_lists,
+    command,
+    deployed,
+    generated,
+    measure,
+    scratch,
+    wait_until_ready,
+)
 from tagtide import Settings
 from tagtide.cli.loading import engine_from_logs
 from tagtide.cli.terminal import Reading
@@ -42,15 +54,27 @@ def memory(worker):
     return f"memory {worker.metric('process_resident_memory_bytes') / MIB:,.0f} MiB, peak {peak:,.0f} MiB"
 
 
-def phase(traffic, worker, name, *arguments):
+def phase(traffic, worker, name, rate, seconds, probing=range(0), first=None):
+    """Returns the seconds that each two-hop probe took."""
     processes = [psutil.Process(pid) for pid in (worker.process.pid, traffic.deployment.broker.pid)]
-    before = [sum(process.cpu_times()[:2]) for process in processes]
-    own, unanswered, far, records = traffic.run(*arguments)
+    before, refreshes = [sum(process.cpu_times()[:2]) for process in processes], worker.metric("tagtide_refreshes")
+    own, unanswered, far, records = traffic.run(rate, seconds, probing, first)
     cpu = [sum(process.cpu_times()[:2]) - earlier for process, earlier in zip(processes, before, strict=True)]
+    refreshes, backlog = worker.metric("tagtide_refreshes") - refreshes, worker.metric("tagtide_backlog_users")
     finished = [seconds for seconds in far if np.isfinite(seconds)]
     say(f"{name}: own list {percentiles(own)}, {unanswered} unanswered")
     say(f"  two hops {percentiles(finished, 's')}, {len(far) - len(finished)} unfinished")
-    say(f"  {records:.1f} records an event; CPU s: worker {cpu[0]:.0f}, broker {cpu[1]:.0f}; {memory(worker)}")
+    say(f"  {records:.1f} records and {refreshes / (rate * seconds):.0f} refreshes an event; backlog {backlog:,.0f}")
+    say(f"  CPU s in {seconds} s: worker {cpu[0]:.0f}, broker {cpu[1]:.0f}; {memory(worker)}")
+    return far
+
+
+def script_loop(log):
+    """The p99 of a script that is rerun in a loop: an event waits for the run in progress, and then for a whole one."""
+    with scratch() as folder:
+        seconds, peak, _ = measure([*SCRIPT, log, folder / "lists"])
+    say(f"the batch script: {seconds:.1f} s and {peak:,.0f} MiB, so p99 {1.99 * seconds:.1f} s in a loop")
+    return 1.99 * seconds
 
 
 def check(deployment, engine):
@@ -62,24 +86,28 @@ def check(deployment, engine):
     say(f"{len(published)} sampled lists are exact")
 
 
-def main(users=2_100_000, seconds=60):
+def main(users=2_100_000, seconds=210):
     log = [str(generated(users))]
+    peer = script_loop(log[0])
     engine = engine_from_logs(log, Settings(), Reading(log))
     with deployed() as deployment:
         seed(deployment, engine.tables)
         traffic = Traffic(engine, deployment, SEED)
         worker = timed_start(deployment, "from the changelogs")
         timed_drain(deployment, "with every list and tag table written")
-        worker.stop()
-        worker = timed_start(deployment, "from its folder")
+        say(memory(worker))
+        worker.kill()
+        worker = timed_start(deployment, "from its folder, after a kill")
         timed_drain(deployment, "after the restart")
         say(f"republished {worker.metric('tagtide_published_lists_total'):.0f}; {memory(worker)}")
         say(f"an idle round trip through the broker: {traffic.idle_round_trip()}")
-        phase(traffic, worker, "200 events/s", 200, seconds // 2, seconds // 4)
-        phase(traffic, worker, "2,000 events/s", 2000, seconds, seconds // 4)
+        phase(traffic, worker, "200 events/s", 200, 30, range(20))
+        # The probes begin once the backlog has levelled off, and the load goes on until they can all be answered.
+        far = phase(traffic, worker, "2,000 events/s", 2000, seconds, range(seconds // 3, seconds // 3 + 20))
+        say(f"  p99 {peer / np.percentile(far, 99, method='higher'):.1f} times sooner than the script's loop")
         star = engine.tables.users.texts[np.argmax(traffic.network.followers.size)]
         change = {"type": "tags", "user": star, "tags": ["t7", "t700"]}
-        phase(traffic, worker, "the same, after the most-followed changes tags", 2000, seconds // 3, 0, change)
+        phase(traffic, worker, "the same, after the most-followed changes tags", 2000, 20, first=change)
         timed_drain(deployment, "after the load")
         check(deployment, engine)
 

@@ -62,7 +62,7 @@ def run(name):
         for turn in range(5 if size < 2e8 else 2 if size < 1e9 else 1):
             ours.append(measure(command("replay", log, "--out", folder / "ours")))
             refreshes.append(float(measure([sys.executable, "-c", REFRESH, log])[2]))
-            for library in libraries[: 1 if turn or size > 1e9 else 2]:
+            for library in libraries[: 1 if turn else 2]:
                 theirs.append((*measure([*SCRIPT, log, folder / "theirs", library]), library))
         same = agreement(folder / "ours", folder / "theirs")
         assert same > 0.99, same

@@ -44,7 +44,7 @@ def sweep(tables, count):
 
 
 if __name__ == "__main__":
-    log = [str(generated(int(sys.argv[1]) if sys.argv[1:] else 200_000))]
+    log = [str(generated(int(sys.argv[1]) if sys.argv[1:] else 500_000))]
     tables = engine_from_logs(log, Settings(), Reading(log)).tables
     (one, one_cpu), (two, two_cpu) = sweep(tables, 1), sweep(tables, 2)
     print(f"one worker {one:.2f} s (broker {one_cpu:.1f} CPU s), two {two:.2f} s ({two_cpu:.1f}): {one / two:.2f}x")

@@ -25,7 +25,7 @@ from tagtide.settings import Settings, load_settings
 from tagtide.state.duplicates import RecentIds, find_duplicates
 from tagtide.state.graph import Graph
 from tagtide.state.ragged import ID, distinct, grown, packed, pieces
-from tagtide.state.tables import Tables
+from tagtide.state.tables import Statements, Tables
 
 if TYPE_CHECKING:
     from tagtide.engine.accounts import AccountFeed
@@ -103,13 +103,7 @@ class Engine:
         """Take batches of events that have been decoded, and so checked. Those later than `until` are passed over."""
         tables, waiting, facts = self.tables, [], 0
         for batch in batches:
-            tables.clock = stamp(batch.times, tables.clock)
-            duplicates, ids = find_duplicates(batch, self._recent_ids.recall, self.settings.events.duplicate_window)
-            self._recent_ids.remember(ids)
-            if until is not None:
-                tables.clock = min(tables.clock, until)
-                duplicates = [*duplicates, *np.flatnonzero(batch.times > until).tolist()]
-            waiting.append(tables.read(batch, duplicates))
+            waiting.append(self._read(batch, until))
             facts += sum(len(stated.users) for stated in waiting[-1])
             # A fold reads all facts of each user whom it touches, so it pays to bring several for each.
             if facts > max(_FACTS_AT_ONCE, 3 * tables.users.count):
@@ -256,6 +250,16 @@ class Engine:
         if len(known):
             self._thesaurus.forget(known, texts[known].tolist())
         return len(gone)
+
+    def _read(self, batch: Columns, until: float | None) -> Statements:
+        tables = self.tables
+        tables.clock = stamp(batch.times, tables.clock)
+        dropped, ids = find_duplicates(batch, self._recent_ids.recall, self.settings.events.duplicate_window)
+        self._recent_ids.remember(ids)
+        if until is not None:
+            tables.clock = min(tables.clock, until)
+            dropped += np.flatnonzero(batch.times > until).tolist()
+        return tables.read(batch, dropped)
 
     def _look_up(self, named: Array) -> None:
         self._looked_up = grown(self._looked_up, self.tables.vocabulary.tags.count)

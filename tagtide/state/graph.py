@@ -8,7 +8,7 @@ from tagtide.compiled import Array, Threads
 from tagtide.events import MAX_TAGS
 from tagtide.settings import Settings
 from tagtide.state.facts import Kind
-from tagtide.state.ragged import ID, Ragged, Rows, distinct, grown, packed, pieces
+from tagtide.state.ragged import ID, Ragged, Rows, distinct, grown, packed, pieces, release_scratch
 from tagtide.state.relation import Relation
 from tagtide.state.statistics import Policy, Statistics
 from tagtide.state.tables import Tables
@@ -103,6 +103,8 @@ class Graph:
         relisted = relisted[~np.isin(relisted, shielded)]
         revealed = self.statistics.settle(self._population) if tally else retagged[:0]
         retagged = distinct(retagged, self.holds.backward.take(revealed).data)
+        if len(rewired) > 100_000:
+            release_scratch()
         return Movement(
             distinct(profiled, linked, relisted), rewired, retagged, shielded, courted, named, toggled, profiled, posted
         )

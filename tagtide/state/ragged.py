@@ -1,5 +1,6 @@
 """Rows of different lengths in flat arrays: the shape of everything that kernels read."""
 
+import ctypes
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -106,6 +107,11 @@ def distinct(*ids: Array) -> Array:
 def pieces(ids: Array, size: int = 100_000) -> list[Array]:
     """Consecutive parts, to bound the scratch memory of a large job."""
     return [ids[first : first + size] for first in range(0, len(ids), size)]
+
+
+def release_scratch() -> None:
+    """After a large job, since glibc would keep the holes that its scratch arrays have left."""
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
 
 def grown(array: Array, length: int) -> Array:

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
@@ -10,6 +10,9 @@ from tagtide.cli.loading import engine_from_logs, new_engine
 from tagtide.cli.options import Accounts, Config, Logs, Out, Set, SkipBad, settings_from
 from tagtide.cli.terminal import Progress, Reading, output, write_json_lines
 from tagtide.errors import UsageError
+
+if TYPE_CHECKING:
+    from tagtide.engine import Engine
 
 app = typer.Typer()
 
@@ -51,11 +54,21 @@ def replay(
                 else:
                     replayed.run(logs)
         if not updates:
-            with Progress("ranking", engine.tables.users.count) as progress:
-                for rendered in engine.rendered_account_lists() if accounts else engine.rendered_lists():
-                    stream.write(rendered.text)
-                    progress.advance(len(rendered.users))
+            _write_lists(stream, engine, accounts)
     reading.exit_if_bad(skip_bad)
+
+
+def _write_lists(stream: BinaryIO, engine: "Engine", accounts: bool) -> None:
+    """Each piece is written while the next is ranked."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with Progress("ranking", engine.tables.users.count) as progress, ThreadPoolExecutor(1) as writer:
+        writing = writer.submit(stream.write, b"")
+        for rendered in engine.rendered_account_lists() if accounts else engine.rendered_lists():
+            writing.result()
+            writing = writer.submit(stream.write, rendered.text)
+            progress.advance(len(rendered.users))
+        writing.result()
 
 
 @app.command()

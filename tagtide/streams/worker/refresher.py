@@ -10,6 +10,7 @@ import numpy as np
 
 from tagtide.engine import Engine
 from tagtide.engine.rendering import Rendered
+from tagtide.state.ragged import release_scratch
 from tagtide.state.records import Records
 from tagtide.streams.engine_thread import EngineThread
 from tagtide.streams.pacing import Pace
@@ -67,6 +68,7 @@ class Refresher:
         outbox.tags.add(self.tag_tables.all_of(partition))
         self._outboxes[partition], self._owned[partition] = outbox, True
         self._engine.scheduler.drift(urgent=True)
+        release_scratch()
 
     def release(self, partition: int) -> None:
         self._outboxes.pop(partition, None)
