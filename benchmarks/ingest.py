@@ -23,6 +23,7 @@ def main(users=10_000):
     lines[: len(graph)] = random.Random(SEED).sample(graph, len(graph))
     with deployed() as deployment:
         (log := deployment.folder / "log").write_text("".join(lines))
+        replayed = as_lists(tagtide("replay", log).stdout.splitlines())  # Compiles the kernels, too.
         began = time.perf_counter()
         deployment.run("send", log)
         print(f"send: {len(lines) / (time.perf_counter() - began):,.0f} events/s, {len(lines):,} events")
@@ -44,7 +45,7 @@ def main(users=10_000):
         eventually(lambda: worker.metric("tagtide_events_total") == len(lines), 3600)
         rate = (len(lines) - before) / (time.perf_counter() - began)
         deployment.drain(600)
-        assert_same_lists(deployment.lists(), as_lists(tagtide("replay", log).stdout.splitlines()), 0.050001)
+        assert_same_lists(deployment.lists(), replayed, 0.050001)
     print(f"worker: {rate:,.0f} events/s")
     for kind, theirs in rates.items():
         print(f"{kind}: {theirs:,.0f} events/s; the worker is {rate / theirs:.2f}x")

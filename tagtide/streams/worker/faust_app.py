@@ -26,7 +26,7 @@ from tagtide.streams.connection import TROUBLE, consumer_options, heartbeat_inte
 from tagtide.streams.internals import linger
 from tagtide.streams.reading import Bundle, fetch
 
-_LINGER = 0.025  # Seconds. A batch costs several milliseconds of CPU, however few its events.
+_LINGER = 0.02  # Seconds. A batch costs several milliseconds of CPU, however few its events.
 _FAUST_LOG = logging.getLogger("faust")
 
 
