@@ -12,7 +12,7 @@ from tagtide import Engine, TagtideError
 from tagtide.evaluation.metrics import capped_average_precision
 from tagtide.models.accounts.hybrid import TERMS, fitted_alpha
 from tagtide.models.accounts.mining import mine
-from tagtide.state.dealings import rows_of
+from tagtide.state.pairs import rows_of
 
 
 def event(kind, user, target=None, **fields):

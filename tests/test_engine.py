@@ -19,6 +19,11 @@ def tags_of(engine, user):
     return [suggestion.tag for suggestion in engine.tags(user)]
 
 
+def refreshed(engine, limit):
+    """The users who get a record in one slice of a service."""
+    return [record.user for record in engine.refresh(engine.settle(), engine.scheduler.take(limit)).records()]
+
+
 def follow(user, target, **more):
     return {"type": "follow", "user": user, "target": target, **more}
 
@@ -69,7 +74,10 @@ def test_published_lists_equal_the_oracles_after_every_batch(seed, synonym_file)
     while taken < len(events):
         batch = events[taken : taken + rng.choice([1, 1, 5, 30])]
         taken += len(batch)
-        engine.apply(batch)
+        for part in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+            engine.apply(part)
+            if seed % 3 == 0:  # As a busy service does, with the tag statistics behind.
+                published += engine.refresh(engine.settle(tally=False), engine.scheduler.take(3)).records()
         if rng.random() < 0.2:
             engine.forget_unused_tags()
         published += engine.changes()
@@ -180,12 +188,20 @@ def test_the_acting_user_is_refreshed_before_a_celebritys_audience():
     )
     engine.changes()
     engine.apply(tags("star", "piano"))
-    engine.refresh(engine.settle(wait=False), engine.scheduler.take(20))
+    refreshed(engine, 20)
     engine.apply(follow("z", "b"))
-    assert "z" in [
-        record.user for record in engine.refresh(engine.settle(wait=False), engine.scheduler.take(20)).records()
-    ]
+    assert "z" in refreshed(engine, 20)
     assert engine.scheduler.backlog > 2900
+
+
+def test_a_small_change_does_not_wait_for_an_earlier_one_that_reaches_many():
+    audience = [follow(f"fan{number}", "star") for number in range(3000)]
+    engine = engine_with([*audience, tags("star", "jazz"), follow("y", "b"), follow("z", "y")], {"tags.min_users": 1})
+    engine.changes()
+    engine.apply(tags("star", "piano"))
+    refreshed(engine, 20)
+    engine.apply(tags("b", "rock"))
+    assert {"y", "z"} <= set(refreshed(engine, 20))
 
 
 def test_many_holders_of_few_tags_change_at_once():
@@ -203,8 +219,6 @@ def test_the_acting_user_is_refreshed_before_those_whom_a_hidden_celebrity_leave
     engine = engine_with([*audience, tags("star", "jazz"), tags("b", "rock")], {"tags.min_users": 1})
     engine.changes()
     engine.apply({"type": "hide", "user": "star"})
-    engine.refresh(engine.settle(wait=False), engine.scheduler.take(20))
+    refreshed(engine, 20)
     engine.apply(follow("z", "b"))
-    assert "z" in [
-        record.user for record in engine.refresh(engine.settle(wait=False), engine.scheduler.take(20)).records()
-    ]
+    assert "z" in refreshed(engine, 20)

@@ -7,14 +7,19 @@ import pytest
 from aiokafka.partitioner import DefaultPartitioner
 from samples import START, random_events
 
-from tagtide import Engine
+from tagtide import Engine, load_settings
 from tagtide.columns import columns_of
 from tagtide.events import decode_all, encode
 from tagtide.state import records
 from tagtide.state.export import export
+from tagtide.state.facts import FACT, Kind
+from tagtide.state.formats import EDGES, PROFILES
+from tagtide.state.packing import FactRows
 from tagtide.state.ragged import ID, Rows, packed
+from tagtide.state.store import Store
 from tagtide.state.tables import Tables
 from tagtide.state.users import Users
+from tagtide.state.weights import Shares
 from tagtide.streams.worker.placement import Placement
 
 
@@ -35,6 +40,38 @@ def test_rows_are_lists(seed):
         assert [rows[index].tolist() for index in range(50)] == lists
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_shares_are_lists_whether_or_not_users_have_them_in_common(seed):
+    rng, shares, lists = random.Random(seed), Shares(), [[] for _ in range(30)]
+    shares.grow(30)
+    for _ in range(400):
+        chosen = rng.sample(range(30), 5)
+        for index in chosen:
+            size = rng.choice([0, 1, 7, 256, 257, rng.randrange(600)])
+            lists[index] = [rng.random() for _ in range(size)] if rng.random() < 0.5 else [1 / max(1, size)] * size
+        new = [lists[index] for index in chosen]
+        shares.replace(np.array(chosen, ID), packed(np.array(list(map(len, new)), ID), np.concatenate(new)))
+        assert [shares[index].tolist() for index in range(30)] == lists
+
+
+def test_facts_come_out_of_their_packing_as_they_went_in():
+    rng, rows, users = np.random.default_rng(0), FactRows(), np.arange(20, dtype=ID)
+    sizes = rng.integers(0, 200, len(users))
+    facts = np.zeros(sizes.sum(), FACT)
+    facts["kind"], facts["key"] = rng.choice(list(Kind), len(facts)), rng.choice([0, 1, 255, 2**31 - 1], len(facts))
+    facts["ts"] = rng.choice([0, 1, 5e-324, START + 0.123456], len(facts))
+    facts["value"] = rng.choice([0, 1, 2, 3, -1, 2**63 - 1, -(2**63)], len(facts))
+    rows.grow(len(users))
+    rows.replace(users, packed(sizes, facts))
+    assert (rows.take(users).size.tolist(), rows.take(users).data.tolist()) == (sizes.tolist(), facts.tolist())
+
+
+def test_a_folder_that_is_opened_again_has_the_configured_cache(tmp_path):
+    for _ in range(2):
+        with Store(tmp_path, load_settings({"state.cache_mb": 100}), "replay") as store:
+            assert store._db.property_int_value("rocksdb.block-cache-capacity") == 50 * 2**20
+
+
 def test_users_are_a_dict():
     rng, users, known = random.Random(0), Users(), {}
     alphabet = ["a", "b", "\0", "é", "机", "😀", "same-last-bytes"]
@@ -51,14 +88,14 @@ def test_a_compacted_changelog_in_any_order_gives_the_same_facts():
     rng, tables = random.Random(1), Tables()
     events = random_events(rng, 6000, users=7, days=400, distinct_times=True)
     events = [event for event in events if event["type"] != "delete_user"]
-    changelog = {records.EDGES: {}, records.PROFILES: {}}
+    changelog = {EDGES: {}, PROFILES: {}}
     for first in range(0, len(events), 100):
         batch = columns_of(decode_all(list(map(encode, events[first : first + 100]))).events)
         changes = tables.fold([tables.read(batch, [])])
         for table, changed in records.encode(changes, tables).items():
             changelog[table] |= changed
         tables.write(changes)
-    assert b"1:0" in changelog[records.EDGES]
+    assert b"1:0" in changelog[EDGES]
 
     replica = Tables()
     for table, latest in changelog.items():
@@ -79,7 +116,7 @@ def test_one_follow_among_200_000_rewrites_one_small_record():
     engine = Engine()
     engine.apply({"type": "follow", "user": "collector", "target": number} for number in range(200_000))
     batch = columns_of(decode_all([b'{"type":"unfollow","user":"collector","target":"77777","ts":5}']).events)
-    changed = records.encode(engine.tables.fold([engine.tables.read(batch, [])]), engine.tables)[records.EDGES]
+    changed = records.encode(engine.tables.fold([engine.tables.read(batch, [])]), engine.tables)[EDGES]
     assert len(changed) == 2 and max(map(len, changed.values())) < 4000  # The follow's page, and the dismissal's.
 
 

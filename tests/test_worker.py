@@ -58,6 +58,28 @@ def test_lists_and_tables_are_exact_across_a_restart_and_a_change_of_settings(de
     deployment.assert_exact(events, settings, synonyms=[["jazz", "rock", "chess"]])
 
 
+def test_checkpoints_of_format_1_open_and_partitions_are_handed_over_without_a_failure(deployment):
+    events = random_events(random.Random(5), 600, users=40, distinct_times=True)
+    first = deployment.start("a")
+    deployment.send(events[:300])
+    deployment.drain()
+    first.stop()
+    producer, topic = deployment.producer(), f"{deployment.prefix}.tables.checkpoints"
+    for key, value in {r.key(): json.loads(r.value()) for r in deployment.read("tables.checkpoints")}.items():
+        old = {"format": 1} | {field: value[field] for field in ("offsets", "clock", "erased_through")}
+        producer.produce(topic, json.dumps(old), key, partition=int(key))
+    assert producer.flush(30) == 0
+
+    patient = {"kafka.session_timeout": "6s"}
+    first, second = (deployment.start(name, patient).ready() for name in "ab")
+    eventually(lambda: first.metric("tagtide_partitions") == second.metric("tagtide_partitions") == 2)
+    deployment.send(events[300:])
+    second.stop()
+    deployment.assert_exact(events)
+    assert first.metric("tagtide_partition_failures_total") == 0
+    assert "fenced" not in first.log + second.log
+
+
 def test_a_tag_change_reaches_two_hops_and_the_commands_show_it(deployment):
     worker = deployment.start(settings={"tags.fallback": False})
     deployment.send(WORKED_EXAMPLE)

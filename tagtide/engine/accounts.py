@@ -73,8 +73,9 @@ class AccountFeed:
 
     def rank_by(self, first: AccountRanker, users: Array, entitled: Array, k: int) -> Array:
         lists, filler = np.zeros((len(users), k), PLACE), self._filler if isinstance(first, Hybrid) else None
-        for ranker, empty_at in ((first, 0), (filler, -1), (self._fallback, 0)):
-            short = np.flatnonzero(entitled & (lists["account"][:, empty_at] == 0))
+        # The filler completes lists whose last place is free; the fallback is for those whose first is.
+        for ranker, place in ((first, 0), (filler, -1), (self._fallback, 0)):
+            short = np.flatnonzero(entitled & (lists["account"][:, place] == 0))
             if ranker is not None and len(short):
                 some = lists[short]
                 ranker.extend(users[short], some)

@@ -280,8 +280,8 @@ class Engine:
             taken.append(self.scheduler.take(_USERS_AT_ONCE))
         self._owed = {name: distinct(users, *taken) for name, users in self._owed.items()}
         due, self._owed[kind] = self._owed[kind], taken[0]
-        return pieces(due, _USERS_AT_ONCE)
+        return pieces(due)
 
     def _by_name(self, chosen: Array) -> list[Array]:
         names = self.tables.users.texts.tolist()
-        return pieces(np.array(sorted(np.flatnonzero(chosen).tolist(), key=names.__getitem__), ID), _USERS_AT_ONCE)
+        return pieces(np.array(sorted(np.flatnonzero(chosen).tolist(), key=names.__getitem__), ID))

@@ -122,7 +122,7 @@ def _synonyms(engine: Engine, parents: list[str]) -> list[SynonymShare]:
 def _most_suggested(engine: Engine, top: int) -> list[Suggested]:
     holders, texts = engine.graph.statistics.holders, engine.tables.vocabulary.tags.texts
     counts, lists = np.zeros(len(holders), np.int64), 0
-    for users in pieces(np.flatnonzero(engine.graph.listed).astype(ID), 16_384):
+    for users in pieces(np.flatnonzero(engine.graph.listed).astype(ID)):
         tags = engine.rank(users)["tag"][:, : engine.settings.tags.k]
         counts += np.bincount(tags.ravel(), minlength=len(counts))
         lists += int(np.count_nonzero(tags[:, 0]))

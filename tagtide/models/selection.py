@@ -1,4 +1,4 @@
-"""The one ordering of tags: by score, falling, and then by code points."""
+"""The one ordering of tags: by score, falling, and then by code points. Accounts are ordered alike, by name."""
 
 from typing import NamedTuple
 

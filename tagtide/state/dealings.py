@@ -6,25 +6,10 @@ from tagtide.compiled import Array
 from tagtide.events import DAY
 from tagtide.state.facts import Kind
 from tagtide.state.graph import Graph, Movement
-from tagtide.state.ragged import ID, Ragged, Rows, distinct, grown, packed, pieces
+from tagtide.state.pairs import WEIGHTED, pairs_of, rows_of
+from tagtide.state.ragged import ID, Rows, distinct, grown, pieces
 from tagtide.state.relation import Relation
 from tagtide.state.tables import is_spent
-
-WEIGHTED = np.dtype([("key", np.int64), ("value", np.float64)])
-
-
-def pairs_of(rows: Ragged, keys: Array) -> Array:
-    """Each row's position and one of its keys as one integer."""
-    return np.asarray(np.repeat(np.arange(len(rows.size)) << 32, rows.size) | keys)
-
-
-def rows_of(pairs: Array, count: int, values: Array | None = None) -> Ragged:
-    """Pairs, in the order of their rows, as `count` rows of keys, or of WEIGHTED."""
-    data: Array = pairs.astype(ID)
-    if values is not None:
-        data = np.empty(len(pairs), WEIGHTED)
-        data["key"], data["value"] = pairs.astype(ID), values
-    return packed(np.bincount(pairs >> 32, minlength=count), data)
 
 
 class Dealings:

@@ -10,7 +10,8 @@ import numpy as np
 
 from tagtide.compiled import Array, inlined, kernel
 from tagtide.state.facts import FACT, Facts, Kind
-from tagtide.state.ragged import ID, Ragged, Rows, blank, distinct, grouped, row
+from tagtide.state.packing import FactRows, unpack
+from tagtide.state.ragged import ID, Ragged, blank, distinct, grouped, pieces, row
 
 PAGE = 128  # Facts. Part of the stored format.
 
@@ -37,7 +38,7 @@ class _Desk(NamedTuple):
 
 class FactTable:
     def __init__(self) -> None:
-        self.rows = Rows(FACT)
+        self.rows = FactRows()
         self._touched: list[Array] = []
         self._posted: list[Array] = []
 
@@ -63,18 +64,19 @@ class FactTable:
         return _first(pages, _blank_out(users, facts, doomed, changed, pages))
 
     def write(self, pages: Pages) -> None:
-        if len(pages.users):
-            users, ends = grouped(pages.users, pages.numbers * PAGE + pages.rows.size)
-            self.rows.reserve(users, np.maximum.reduceat(ends.data, ends.start))
-            kinds = pages.rows.data["kind"]
-            if ((kinds == Kind.POSTS.value) | (kinds == Kind.KEYWORD.value)).any():
-                # Posts are the commonest events, and most readers need not look at their users again.
-                telling = np.empty(len(pages.users), bool)
-                _mark_telling(self.rows.view, pages, telling)
-                _note(self._posted, users)
-                users = pages.users[telling]
-            _write_pages(self.rows.view, pages)
-            _note(self._touched, users)
+        for some in pieces(np.arange(len(pages.users))):
+            self._write(pages, *grouped(pages.users[some], some))
+
+    def _write(self, pages: Pages, users: Array, chosen: Ragged) -> None:
+        """`chosen` has the positions of each user's pages."""
+        ends = np.maximum.reduceat(pages.numbers[chosen.data] * PAGE + pages.rows.size[chosen.data], chosen.start)
+        facts, telling = blank(np.maximum(self.rows.size[users], ends), FACT), np.zeros(len(users), bool)
+        posting = _write_pages(self.rows.view, users, pages, chosen, facts, telling)
+        self.rows.replace(users, facts)
+        # Posts are the commonest events, and most readers need not look at their users again.
+        _note(self._touched, users[telling] if posting else users)
+        if posting:
+            _note(self._posted, users)
 
     def take_touched(self) -> Array:
         """The users whose facts have been written since the last call, but for some who only posted."""
@@ -94,8 +96,8 @@ class FactTable:
 
     def keys(self, users: Array, kind: Kind) -> Ragged:
         """For each user, the keys of the facts of this kind that are true."""
-        keys = blank(self.rows.size[users], ID)
-        return keys._replace(data=keys.data[: _true_keys(self.rows.view, users, kind.value, keys)])
+        facts, keys = self.rows.take(users), blank(self.rows.size[users], ID)
+        return keys._replace(data=keys.data[: _true_keys(facts, kind.value, keys)])
 
 
 def _note(notes: list[Array], users: Array) -> None:
@@ -126,8 +128,8 @@ def _fold_users(table: Ragged, users: Array, incoming: Ragged, identity: Array, 
 
 @kernel
 def _fold_user(stored: Array, incoming: Array, identity: Array, desk: _Desk) -> int:
-    """Leave on the desk the stored facts with the incoming ones folded in. Returns how many places they take."""
-    facts, size = desk.facts, len(stored)
+    """Leave on the desk the packed `stored` facts with the incoming ones folded in. Returns their number."""
+    facts, size = desk.facts, unpack(stored, desk.facts)
     cells = 4
     while cells < 2 * (size + len(incoming)):
         cells *= 2
@@ -139,12 +141,11 @@ def _fold_user(stored: Array, incoming: Array, identity: Array, desk: _Desk) -> 
     for fact in incoming[: len(incoming) if size else 0]:
         named |= _bit(fact, identity)
     for place in range(size):
-        facts[place] = stored[place]
         # Indexing is most of the work, and a user may have thousands of facts that nothing new is about.
-        if named & _bit(stored[place], identity) and stored[place]["kind"] != Kind.BLANK:
-            index[_find(facts, index, identity, stored[place])] = place
-        if _set_of(stored[place]["kind"]) == stored[place]["kind"] - 1:
-            set_at[stored[place]["kind"] - 1] = stored[place]["ts"]
+        if named & _bit(facts[place], identity) and facts[place]["kind"] != Kind.BLANK:
+            index[_find(facts, index, identity, facts[place])] = place
+        if _set_of(facts[place]["kind"]) == facts[place]["kind"] - 1:
+            set_at[facts[place]["kind"] - 1] = facts[place]["ts"]
 
     free = 0
     for fact in incoming:
@@ -270,16 +271,29 @@ def _used(facts: Array) -> int:
 
 
 @kernel
-def _mark_telling(table: Ragged, pages: Pages, telling: Array) -> None:
-    """Which pages differ from the stored ones in more than posts and the day of activity."""
-    for position in range(len(pages.users)):
-        first = pages.numbers[position] * PAGE
-        old, new = row(table, pages.users[position])[first : first + PAGE], row(pages.rows, position)
-        telling[position] = False
-        for place in range(max(len(old), len(new))):
-            was, becomes = _telling_kind(old, place), _telling_kind(new, place)
-            if was != becomes or (was and not _same(old[place], new[place])):
-                telling[position] = True
+def _write_pages(table: Ragged, users: Array, pages: Pages, chosen: Ragged, out: Ragged, telling: Array) -> bool:
+    """Put each user's facts in `out`, with the new pages in place. Returns whether any of those has a post.
+
+    `telling` marks the users whose facts change in more than posts and the day of activity.
+    """
+    posting = False
+    for position in range(len(users)):
+        facts = row(out, position)
+        # After compaction a changelog gives pages in any order, so there can be a gap before one.
+        for fact in facts[unpack(row(table, users[position]), facts) :]:
+            _clear(fact)
+        for index in row(chosen, position):
+            old, new = facts[pages.numbers[index] * PAGE :][:PAGE], row(pages.rows, index)
+            for place in range(len(old)):
+                was, becomes = _telling_kind(old, place), _telling_kind(new, place)
+                telling[position] |= was != becomes or (was != 0 and not _same(old[place], new[place]))
+                if place < len(new):
+                    old[place] = new[place]
+                    posting |= Kind.POSTS <= new[place]["kind"] <= Kind.KEYWORD
+                else:
+                    _clear(old[place])
+        out.size[position] = _used(facts)
+    return posting
 
 
 @kernel
@@ -288,26 +302,11 @@ def _telling_kind(page: Array, place: int) -> int:
 
 
 @kernel
-def _write_pages(table: Ragged, pages: Pages) -> None:
-    for position in range(len(pages.users)):
-        user, page, first = pages.users[position], row(pages.rows, position), pages.numbers[position] * PAGE
-        facts, size = table.data[table.start[user] :], table.size[user]
-        # After compaction a changelog gives pages in any order, so there can be a gap before this one.
-        for place in range(size, first):
-            _clear(facts[place])
-        for place in range(len(page)):
-            facts[first + place] = page[place]
-        for place in range(first + len(page), min(size, first + PAGE)):
-            _clear(facts[place])
-        table.size[user] = _used(facts[: max(size, first + len(page))])
-
-
-@kernel
-def _true_keys(table: Ragged, users: Array, kind: int, keys: Ragged) -> int:
+def _true_keys(facts: Ragged, kind: int, keys: Ragged) -> int:
     count = 0
-    for position in range(len(users)):
+    for position in range(len(facts.size)):
         keys.start[position] = count
-        for fact in row(table, users[position]):
+        for fact in row(facts, position):
             if fact["kind"] == kind and fact["value"] != 0:
                 keys.data[count] = fact["key"]
                 count += 1

@@ -104,7 +104,7 @@ def distinct(*ids: Array) -> Array:
     return ordered[np.concatenate([ordered[:1] >= 0, ordered[1:] != ordered[:-1]])]
 
 
-def pieces(ids: Array, size: int = 100_000) -> list[Array]:
+def pieces(ids: Array, size: int = 16_384) -> list[Array]:
     """Consecutive parts, to bound the scratch memory of a large job."""
     return [ids[first : first + size] for first in range(0, len(ids), size)]
 

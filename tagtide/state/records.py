@@ -10,13 +10,12 @@ import numpy as np
 from tagtide.errors import TagtideError
 from tagtide.state.facts import FACT
 from tagtide.state.fold import Pages
+from tagtide.state.formats import EDGES, FORMAT, PROFILES, check_format
 from tagtide.state.names import Names
 from tagtide.state.ragged import ID, packed
 from tagtide.state.tables import Changes, Tables
 from tagtide.state.users import Users
 
-FORMAT = 1  # Of everything that tagtide stores, in RocksDB and in its own topics, but for checkpoints.
-EDGES, PROFILES = "edges", "profiles"
 Records = dict[bytes, bytes | None]  # None removes the key.
 
 _STORED_FACT = np.dtype([("kind", "u1"), ("ts", "<f8"), ("value", "<i8")])
@@ -32,11 +31,6 @@ _NO_PAGE = _Page(FORMAT, b"", msgspec.Raw(b"\x90"))
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(_Page).decode
 _decode_keys = msgspec.msgpack.Decoder(list[str]).decode
-
-
-def check_format(found: int, place: str, newest: int = FORMAT) -> None:
-    if found > newest:
-        raise TagtideError(f"{place} has format {found}, and this tagtide reads up to {newest}; upgrade tagtide")
 
 
 def encode(changes: Changes, tables: Tables) -> dict[str, Records]:

@@ -4,9 +4,9 @@ import numpy as np
 
 from tagtide.compiled import Array
 from tagtide.events import DAY
-from tagtide.state.dealings import pairs_of, rows_of
 from tagtide.state.facts import Kind
 from tagtide.state.graph import Graph
+from tagtide.state.pairs import pairs_of, rows_of
 from tagtide.state.posts import keywords, post_counts
 from tagtide.state.ragged import ID, Ragged, grown, pieces
 

@@ -13,11 +13,12 @@ import rocksdict
 from tagtide.errors import TagtideError, UsageError
 from tagtide.settings import Settings
 from tagtide.state import records
-from tagtide.state.records import EDGES, FORMAT, PROFILES, Records, check_format
+from tagtide.state.formats import EDGES, FORMAT, IDS, PROFILES, check_format
+from tagtide.state.records import Records
 from tagtide.state.tables import Tables
 
 Note = TypeVar("Note")
-NOTES, IDS = "notes", "ids"
+NOTES = "notes"
 _TIME = Struct("<d")
 _LAST_KEY = b"\xff"  # Table names are ASCII.
 

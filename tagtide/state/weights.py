@@ -62,9 +62,9 @@ class Weights:
         rules = _Rules(
             float(settings.follow), interactions, self._decay, absent, blocks.forward.view, blocks.backward.view
         )
-        most = tables.edges.rows.size[users]
-        follows = Follows(blank(most, ID), blank(most, np.float64), blank(most, ID))
-        _weigh(tables.edges.rows.view, users, rules, self._counts, self._barred, follows)
+        edges = tables.edges.rows.take(users)
+        follows = Follows(blank(edges.size, ID), blank(edges.size, np.float64), blank(edges.size, ID))
+        _weigh(edges, users, rules, self._counts, self._barred, follows)
         return follows
 
 
@@ -72,7 +72,7 @@ class Weights:
 def _weigh(edges: Ragged, users: Array, rules: _Rules, counts: Array, barred: Array, out: Follows) -> None:
     """w(u,v) = follow + Σ weight(kind) · max(0, decayed count), and P[u,v] = w(u,v) / Σ w(u,·)."""
     for position in range(len(users)):
-        user, facts = users[position], row(edges, users[position])
+        user, facts = users[position], row(edges, position)
         interacted = _add_counts(facts, rules.decay, counts)
         _bar(rules, user, barred, True)
         followees, shares, suspended = row(out.followees, position), row(out.shares, position), out.suspended

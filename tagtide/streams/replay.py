@@ -10,9 +10,10 @@ from tagtide.events import Event
 from tagtide.output import AccountList, TagList
 from tagtide.state import records
 from tagtide.state.duplicates import find_duplicates
+from tagtide.state.formats import IDS
 from tagtide.state.ragged import ID, pieces
 from tagtide.state.records import Records
-from tagtide.state.store import IDS, Store, id_records
+from tagtide.state.store import Store, id_records
 from tagtide.state.tables import Changes, check_half_life
 from tagtide.streams.bookmarks import Bookmark, find_bookmark
 from tagtide.streams.logs import Listener, decode_lines, read_events, read_lines

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from tagtide.settings import Settings
 from tagtide.settings.service import KafkaSettings
+from tagtide.state.formats import CHECKPOINTS, EDGES, PROFILES
 from tagtide.state.store import Store
 from tagtide.state.tables import Tables
 from tagtide.streams.consuming import read_changelogs
-from tagtide.streams.topics import CHECKPOINTS, EDGES, PROFILES
 from tagtide.streams.worker.changelogs import remember
 
 

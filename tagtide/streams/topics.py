@@ -14,18 +14,11 @@ from tagtide.errors import TagtideError, UsageError
 from tagtide.events import INPUT_TOPICS
 from tagtide.settings import Settings
 from tagtide.settings.service import KafkaSettings
+from tagtide.state.formats import IDS, TABLES
 from tagtide.streams.connection import MAX_RECORD_BYTES, REQUEST_TIMEOUT
 
 FORWARDED = "forwarded"
 SOURCES = (*INPUT_TOPICS, FORWARDED)
-EDGES, PROFILES, CHECKPOINTS, IDS, TAG_COUNTS, COOCCURRENCE = TABLES = (
-    "edges",
-    "profiles",
-    "checkpoints",
-    "ids",
-    "tag-counts",
-    "cooccurrence",
-)
 _SET_ON_THE_TOPIC = 1  # Kafka's code for the source of a setting.
 
 

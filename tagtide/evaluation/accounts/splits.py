@@ -8,9 +8,9 @@ import numpy as np
 from tagtide.compiled import Array
 from tagtide.engine import Engine
 from tagtide.errors import TagtideError
-from tagtide.state.dealings import pairs_of
 from tagtide.state.facts import Kind
 from tagtide.state.fold import FactTable
+from tagtide.state.pairs import pairs_of
 from tagtide.state.ragged import ID, Ragged, packed, take
 
 FEWEST_ANSWERS = 100  # A log with fewer is measured and fitted by its follows.

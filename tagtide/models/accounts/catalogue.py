@@ -6,8 +6,8 @@ import numpy as np
 
 from tagtide.compiled import Array
 from tagtide.models.accounts.interests import Interests
-from tagtide.state.dealings import rows_of
 from tagtide.state.graph import Graph
+from tagtide.state.pairs import rows_of
 from tagtide.state.ragged import ID, Ragged, grown, packed
 from tagtide.state.standing import Standing, keyword_weights
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tagtide.compiled import Array
-from tagtide.state.dealings import WEIGHTED, pairs_of, rows_of
 from tagtide.state.graph import Graph
+from tagtide.state.pairs import WEIGHTED, pairs_of, rows_of
 from tagtide.state.ragged import ID, Ragged, Rows, packed, pieces, take
 from tagtide.state.standing import keyword_weights
 

@@ -11,7 +11,7 @@ from tagtide.models.accounts.traits import LIFTS, Tallies
 from tagtide.models.accounts.votes import NOMINATIONS, VOTES, Ballot, poll
 from tagtide.models.forest import Forest, Predictor, encode
 from tagtide.models.selection import Scored
-from tagtide.state.dealings import pairs_of
+from tagtide.state.pairs import pairs_of
 from tagtide.state.ragged import ID, Ragged, packed, pieces, take
 
 _TERMS = ("fond", "hot", "HOT", "sim", "overlap", "merit")

@@ -12,7 +12,8 @@ from tagtide.columns import DIGEST_SIZE
 from tagtide.errors import UsageError
 from tagtide.settings.service import KafkaSettings
 from tagtide.state import records
-from tagtide.state.records import FORMAT, Records, check_format
+from tagtide.state.formats import CHECKPOINT_FORMAT, CHECKPOINTS, EDGES, FORMAT, PROFILES, TAG_COUNTS, check_format
+from tagtide.state.records import Records
 from tagtide.state.tables import Tables
 from tagtide.streams import topics
 from tagtide.streams.connection import connected, new_consumer, new_producer
@@ -20,7 +21,6 @@ from tagtide.streams.reading import read_to_end
 
 _ID = Struct(f"<{DIGEST_SIZE}sd")
 _IDS_IN_A_RECORD = 8192
-CHECKPOINT_FORMAT = 2  # Format 1 names no tenure. A worker that knows only that would not fence one, so it must stop.
 Rewritten = dict[tuple[str, int], Records]  # By table and partition.
 
 
@@ -52,12 +52,12 @@ def checkpoint_from(value: bytes | None) -> Checkpoint:
 
 def checkpoint_records(checkpoints: Mapping[int, Checkpoint]) -> Rewritten:
     encoded = {number: msgspec.json.encode(checkpoint) for number, checkpoint in checkpoints.items()}
-    return {(topics.CHECKPOINTS, number): {b"%d" % number: value} for number, value in encoded.items()}
+    return {(CHECKPOINTS, number): {b"%d" % number: value} for number, value in encoded.items()}
 
 
 def stored_as(table: str, partition: int) -> str:
     """A table's name in RocksDB. A new owner reads all tag counts of its partition, so those are filed by partition."""
-    return f"{table}/{partition}" if table == topics.TAG_COUNTS else table
+    return f"{table}/{partition}" if table == TAG_COUNTS else table
 
 
 def pack_ids(taken: dict[bytes, float]) -> Records:
@@ -73,9 +73,9 @@ def unpack_ids(value: bytes) -> Iterator[tuple[bytes, float]]:
 
 def remember(table: str, changed: Records, tables: Tables) -> None:
     """Write a table's records into memory, if it is one that is held there."""
-    if table in (topics.EDGES, topics.PROFILES):
+    if table in (EDGES, PROFILES):
         records.write(table, changed, tables)
-    elif table == topics.CHECKPOINTS:
+    elif table == CHECKPOINTS:
         tables.clock = max([tables.clock, *(checkpoint_from(value).clock for value in changed.values())])
 
 

@@ -15,6 +15,7 @@ from tagtide.compiled import Array
 from tagtide.settings import Settings
 from tagtide.state.duplicates import find_duplicates
 from tagtide.state.facts import actors_of
+from tagtide.state.formats import IDS
 from tagtide.state.tables import Tables
 from tagtide.streams import topics
 from tagtide.streams.worker.changelogs import Rewritten, pack_ids
@@ -79,7 +80,7 @@ class Intake:
         for home, digest in zip(homes[list(batch.digests)].tolist(), batch.digests.values(), strict=True):
             if digest in ids:
                 ids_in[home][digest] = ids[digest]
-        return rewritten | {(topics.IDS, home): pack_ids(taken) for home, taken in ids_in.items()}
+        return rewritten | {(IDS, home): pack_ids(taken) for home, taken in ids_in.items()}
 
     def _time_of(self, record: ConsumerRecord) -> float:
         return float(record.key) if record.topic == self._forwarded else max(0, record.timestamp or 0) / 1000

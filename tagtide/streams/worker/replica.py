@@ -13,6 +13,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from tagtide.errors import TagtideError, UsageError
 from tagtide.settings import Settings
 from tagtide.state import records
+from tagtide.state.formats import CHECKPOINTS, EDGES, IDS, PROFILES, TABLES
 from tagtide.state.records import Records
 from tagtide.state.store import Store, id_records
 from tagtide.state.tables import Changes, Tables, check_half_life
@@ -51,7 +52,7 @@ class Replica:
         self._table_of = {topic: table for table, topic in self._changelogs.items()}
         numbers = range(settings.kafka.partitions)
         self._offsets = {TopicPartition(topic, number): 0 for topic in self._table_of for number in numbers}
-        self._in_view = [p for p in self._offsets if self._table_of[p.topic] in (topics.EDGES, topics.PROFILES)]
+        self._in_view = [p for p in self._offsets if self._table_of[p.topic] in (EDGES, PROFILES)]
         self._synced_at = time.time()
         self._uncommitted: Rewritten = {}
 
@@ -74,7 +75,7 @@ class Replica:
         store.write({}, {"deployment": deployment.id, "synced_at": self._synced_at})
         for partition in self._offsets:
             self._offsets[partition] = store.note(_offset_note(partition), int, 0)
-        remember(topics.CHECKPOINTS, dict(store.scan(topics.CHECKPOINTS)), self._tables)
+        remember(CHECKPOINTS, dict(store.scan(CHECKPOINTS)), self._tables)
         self.check_settings()
         store.load(self._tables)
 
@@ -83,7 +84,7 @@ class Replica:
         check_half_life(erased, self._tables.today, self._settings.weights.half_life_days, "this deployment")
 
     def checkpoint(self, number: int) -> Checkpoint:
-        return checkpoint_from(self.store.get(topics.CHECKPOINTS, b"%d" % number))
+        return checkpoint_from(self.store.get(CHECKPOINTS, b"%d" % number))
 
     def view(self) -> View:
         return View(tuple(self._offsets[partition] for partition in self._in_view), self._tables.today)
@@ -151,9 +152,9 @@ class Replica:
                 )
             table, offsets[partition] = self._table_of[partition.topic], end
             # Records of ids add up, whatever their keys.
-            keyed = {b"%d" % r.offset if table == topics.IDS else r.key: r.value for r in fetched}
+            keyed = {b"%d" % r.offset if table == IDS else r.key: r.value for r in fetched}
             rewritten[table, partition.partition] = keyed
-        for table in topics.TABLES:
+        for table in TABLES:
             changed = (pair for (of, _), some in rewritten.items() if of == table for pair in some.items())
             remember(table, dict(changed), self._tables)
         self._save(rewritten, offsets)
@@ -161,7 +162,7 @@ class Replica:
     def _save(self, rewritten: Rewritten, offsets: Mapping[TopicPartition, int]) -> None:
         stored: dict[str, Records] = {}
         for (table, number), changed in rewritten.items():
-            if table == topics.IDS:
+            if table == IDS:
                 changed = id_records(dict(pair for value in changed.values() if value for pair in unpack_ids(value)))
             stored.setdefault(stored_as(table, number), {}).update(changed)
         self.store.write(stored, {_offset_note(partition): offset for partition, offset in offsets.items()})

@@ -9,12 +9,11 @@ import numpy as np
 
 from tagtide.compiled import Array
 from tagtide.engine.rendering import rounded
+from tagtide.state.formats import COOCCURRENCE, FORMAT, TAG_COUNTS
 from tagtide.state.graph import Graph
 from tagtide.state.names import NOBODY
 from tagtide.state.ragged import grown
-from tagtide.state.records import FORMAT
 from tagtide.state.store import Store
-from tagtide.streams.topics import COOCCURRENCE, TAG_COUNTS
 from tagtide.streams.worker.changelogs import Rewritten, stored_as
 from tagtide.streams.worker.placement import partitions_of
 

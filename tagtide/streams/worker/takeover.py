@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from tagtide.errors import TagtideError
 from tagtide.settings.service import KafkaSettings
+from tagtide.state.formats import CHECKPOINT_FORMAT
 from tagtide.streams.connection import REQUEST_TIMEOUT, connected, heartbeat_interval, new_consumer, new_producer
 from tagtide.streams.reading import Bundle, read_to_end
 from tagtide.streams.topics import Topics
-from tagtide.streams.worker.changelogs import CHECKPOINT_FORMAT, Checkpoint
+from tagtide.streams.worker.changelogs import Checkpoint
 from tagtide.streams.worker.refresher import Outbox
 from tagtide.streams.worker.shared import Shared
 
