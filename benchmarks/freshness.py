@@ -102,8 +102,7 @@ class Traffic:
         plan += [(n / PROBES_A_SECOND, self.own_probe(), "own") for n in range(PROBES_A_SECOND * (seconds - 1))]
         far_probes = [self.far_probe() for _ in range(5 * len(probing))]
         plan += [(probing.start + number / 5, event, "far") for number, event in enumerate(far_probes)]
-        self.engine.apply([event | {"ts": time.time()} for event in far_probes])
-        gainers = {event["tag"]: self._showing(event["tag"], self._within_two_hops(event)) for event in far_probes}
+        gainers = self._gainers(far_probes)
         plan = sorted(plan + [(0, first, None)] * bool(first), key=lambda step: step[0], reverse=True)
         consumer, waiting, own, far, arrivals = self.consumer("recommendations.tags"), {}, [], {}, defaultdict(dict)
         began, records = time.time(), 0
@@ -126,6 +125,13 @@ class Traffic:
         self.producer.flush(60)
         # A probe has no answer if the load has taken its tag off the list before it.
         return own, len(waiting), self._slowest(far, gainers, arrivals), records / (rate * seconds)
+
+    def _gainers(self, probes):
+        """By tag, the users whose lists gain it from the probes alone."""
+        before = {probe["tag"]: self._showing(probe["tag"], self._within_two_hops(probe)) for probe in probes}
+        self.engine.apply([probe | {"ts": time.time()} for probe in probes])
+        after = {probe["tag"]: self._showing(probe["tag"], self._within_two_hops(probe)) for probe in probes}
+        return {tag: np.setdiff1d(after[tag], before[tag]) for tag in after}
 
     def _within_two_hops(self, event):
         self.network = self.engine.settle().network

@@ -86,7 +86,7 @@ def check(deployment, engine):
     say(f"{len(published)} sampled lists are exact")
 
 
-def main(users=2_100_000, seconds=210):
+def main(users=2_100_000, seconds=180):
     log = [str(generated(users))]
     peer = script_loop(log[0])
     engine = engine_from_logs(log, Settings(), Reading(log))

@@ -34,10 +34,11 @@ class Scheduler:
         self.sweeps = 0  # How many have begun.
         self.refreshes = 0  # Users given out so far.
         self._wanted = wanted
-        self._queues: dict[int, deque[Array]] = {level: deque() for level in _SHARES}
+        self._queues: dict[int, deque[tuple[int, Array]]] = {level: deque() for level in _SHARES}  # With `_slices`.
         self._level = np.zeros(0, np.int8)
         self._influence = np.zeros(0, np.float32)
-        self._refreshed_in = np.zeros(0, ID)  # By user: `sweeps` at their last refresh.
+        self._slices = self._sweep_began = 0  # How often users have been given out: so far, and before this sweep.
+        self._refreshed_in = np.zeros(0, np.int64)  # By user: the number of their last slice.
         self._sums = np.zeros(0)
         self._unswept = range(0)
         self._users = 0
@@ -82,7 +83,7 @@ class Scheduler:
         may_sweep |= self.urgent
         if self.drifted and may_sweep and not self.sweeping:
             self.drifted, self._unswept = False, range(1, self._users)
-            self.sweeps += 1
+            self.sweeps, self._sweep_began = self.sweeps + 1, self._slices
         acted = self._dequeue(ACTED, _ACTED_AT_ONCE)
         shares = {level: share for level, share in _SHARES.items() if self._queues[level]}
         sweep_share = _SWEEP_SHARE * (self.sweeping and may_sweep)
@@ -96,7 +97,8 @@ class Scheduler:
 
     def _give_out(self, users: Array) -> Array:
         self.backlog -= int(np.count_nonzero(self._level[users]))
-        self._level[users], self._influence[users], self._refreshed_in[users] = 0, 0, self.sweeps
+        self._slices += 1
+        self._level[users], self._influence[users], self._refreshed_in[users] = 0, 0, self._slices
         if not self.backlog:
             for queue in self._queues.values():
                 queue.clear()
@@ -135,23 +137,23 @@ class Scheduler:
         if len(users) and len(users := users[self._wanted(users)]):
             self.backlog += len(users) - int(np.count_nonzero(self._level[users]))
             self._level[users] = level
-            self._queues[level].append(users)
+            self._queues[level].append((self._slices, users))
 
     def _dequeue(self, level: int, limit: int) -> Array:
         queue, taken = self._queues[level], [np.zeros(0, ID)]
         while queue and limit > 0:
-            users = queue.popleft()
+            queued_after, users = queue.popleft()
             if len(users) > limit:
-                queue.appendleft(users[limit:])
-            # Those who have since been refreshed are passed over.
-            taken.append(users[:limit][self._level[users[:limit]] >= level])
+                queue.appendleft((queued_after, users[limit:]))
+            # Those who have since been refreshed have lost their place, even if they are waiting again.
+            taken.append(users[:limit][self._refreshed_in[users[:limit]] <= queued_after])
             limit -= len(taken[-1])
         return np.concatenate(taken)
 
     def _sweep(self, limit: int) -> Array:
         piece, self._unswept = self._unswept[:limit], self._unswept[limit:]
         users = np.arange(piece.start, piece.stop, dtype=ID)
-        return np.asarray(users[self._refreshed_in[users] < self.sweeps])
+        return np.asarray(users[self._refreshed_in[users] <= self._sweep_began])
 
 
 @kernel

@@ -29,6 +29,13 @@ class _Rules(NamedTuple):
     blockers: Ragged
 
 
+class _Counts(NamedTuple):
+    """One user's decayed counts."""
+
+    places: Array  # By target: its row of `sums`, or 0, a row of zeros. All 0 between users.
+    sums: Array  # A column for each kind of interaction.
+
+
 class Shares(Rows):
     """Rows of P. A user without interactions weighs all followees alike, so one row serves all who follow as many."""
 
@@ -48,7 +55,7 @@ class Weights:
     def __init__(self, settings: WeightSettings) -> None:
         self._settings = settings
         self._decay = np.zeros(0)
-        self._counts = np.zeros((0, 3))
+        self._places = np.zeros(0, ID)
         self._barred = np.zeros(0, bool)
 
     def follows(self, tables: Tables, users: Array, absent: Array, blocks: Relation) -> Follows:
@@ -57,19 +64,20 @@ class Weights:
             days = np.arange(tables.today + 1)
             self._decay = 0.5 ** ((tables.today - days) / (settings.half_life_days or np.inf))
             self._decay[is_spent(days, tables.today, settings.half_life_days)] = 0
-        self._counts, self._barred = grown(self._counts, len(absent)), grown(self._barred, len(absent))
+        self._places, self._barred = grown(self._places, len(absent)), grown(self._barred, len(absent))
         interactions = np.array([settings.retweet, settings.mention, settings.comment], np.float64)
         rules = _Rules(
             float(settings.follow), interactions, self._decay, absent, blocks.forward.view, blocks.backward.view
         )
         edges = tables.edges.rows.take(users)
         follows = Follows(blank(edges.size, ID), blank(edges.size, np.float64), blank(edges.size, ID))
-        _weigh(edges, users, rules, self._counts, self._barred, follows)
+        counts = _Counts(self._places, np.zeros((edges.size.max(initial=0) + 1, 3)))
+        _weigh(edges, users, rules, counts, self._barred, follows)
         return follows
 
 
 @kernel
-def _weigh(edges: Ragged, users: Array, rules: _Rules, counts: Array, barred: Array, out: Follows) -> None:
+def _weigh(edges: Ragged, users: Array, rules: _Rules, counts: _Counts, barred: Array, out: Follows) -> None:
     """w(u,v) = follow + Σ weight(kind) · max(0, decayed count), and P[u,v] = w(u,v) / Σ w(u,·)."""
     for position in range(len(users)):
         user, facts = users[position], row(edges, position)
@@ -87,7 +95,7 @@ def _weigh(edges: Ragged, users: Array, rules: _Rules, counts: Array, barred: Ar
                 continue
             weight = rules.follow
             for kind in range(3 if interacted else 0):
-                weight += rules.interactions[kind] * max(0.0, counts[target, kind])
+                weight += rules.interactions[kind] * max(0.0, counts.sums[counts.places[target], kind])
             followees[kept], shares[kept] = target, weight
             kept += 1
             total += weight
@@ -96,20 +104,23 @@ def _weigh(edges: Ragged, users: Array, rules: _Rules, counts: Array, barred: Ar
         out.followees.size[position], out.shares.size[position], suspended.size[position] = kept, kept, set_aside
         _bar(rules, user, barred, False)
         for fact in facts[: len(facts) if interacted else 0]:
-            counts[fact["key"], 0] = counts[fact["key"], 1] = counts[fact["key"], 2] = 0.0
+            counts.places[fact["key"]] = 0
 
 
 @kernel
-def _add_counts(facts: Array, decay: Array, counts: Array) -> bool:
+def _add_counts(facts: Array, decay: Array, counts: _Counts) -> bool:
     """Sum the decayed counts by target and kind. Returns whether there was any."""
-    found = False
+    found = 0
     for fact in facts:
         if Kind.RETWEETS <= fact["kind"] <= Kind.COMMENT_TOTAL:
             # A replica can see a count before the checkpoint that moves its clock to that day.
             factor = decay[min(int(fact["ts"] // 86_400), len(decay) - 1)] if fact["ts"] > 0 else 1.0
-            counts[fact["key"], (fact["kind"] - Kind.RETWEETS.value) % 3] += fact["value"] * factor
-            found = True
-    return found
+            if counts.places[fact["key"]] == 0:
+                found += 1
+                counts.places[fact["key"]] = found
+                counts.sums[found, 0] = counts.sums[found, 1] = counts.sums[found, 2] = 0.0
+            counts.sums[counts.places[fact["key"]], (fact["kind"] - Kind.RETWEETS.value) % 3] += fact["value"] * factor
+    return found > 0
 
 
 @kernel
