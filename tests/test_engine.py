@@ -204,6 +204,19 @@ def test_a_small_change_does_not_wait_for_an_earlier_one_that_reaches_many():
     assert {"y", "z"} <= set(refreshed(engine, 20))
 
 
+def test_a_user_who_has_been_refreshed_goes_to_the_back_of_the_queue():
+    engine = engine_with([follow(f"fan{number}", number) for number in range(300)])
+    engine.changes()
+    engine.apply([*(tags(number, "jazz") for number in range(300)), tags("fan0", "rock")])
+    engine.settle()
+    first, second = (engine.tables.users.find(name) for name in ("fan0", "fan1"))
+    assert first in engine.scheduler.take_actors()
+    engine.apply(tags(0, "piano"))
+    engine.settle()
+    taken = engine.scheduler.take(20, may_sweep=False)
+    assert (first in taken, second in taken) == (False, True)
+
+
 def test_many_holders_of_few_tags_change_at_once():
     engine = engine_with([tags(user, "jazz", "rock") for user in range(3000)])
     engine.changes()

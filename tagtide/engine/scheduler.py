@@ -1,8 +1,8 @@
 """Whose list to refresh next.
 
 A user joins the queue of each level of need that they reach, and leaves them all with one refresh. Every level that has
-users gets a share of each slice, so the urgent go first and nobody starves.
-A sweep over all users takes up what changes everyone's scores slightly.
+users gets a share of each slice, so the urgent go first and nobody starves. A sweep over all users takes up what
+changes everyone's scores slightly.
 """
 
 from collections import deque
@@ -34,7 +34,8 @@ class Scheduler:
         self.sweeps = 0  # How many have begun.
         self.refreshes = 0  # Users given out so far.
         self._wanted = wanted
-        self._queues: dict[int, deque[tuple[int, Array]]] = {level: deque() for level in _SHARES}  # With `_slices`.
+        # Groups of users, each with the number of the slice after which it was queued.
+        self._queues: dict[int, deque[tuple[int, Array]]] = {level: deque() for level in _SHARES}
         self._level = np.zeros(0, np.int8)
         self._influence = np.zeros(0, np.float32)
         self._slices = self._sweep_began = 0  # How often users have been given out: so far, and before this sweep.

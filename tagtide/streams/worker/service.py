@@ -167,7 +167,7 @@ class Worker:
                 await tenure.serve()
             except TROUBLE as error:
                 self.metrics.failures.inc()
-                if tenure.commits:
+                if tenure.served_all:
                     patience.succeeded()
                 patience.failed(error)
             # If the group has moved on without this worker, a heartbeat says so before it fences the new owner.

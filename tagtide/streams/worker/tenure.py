@@ -27,7 +27,8 @@ from tagtide.streams.writing import Parcel, transact
 
 Item = TypeVar("Item")
 _LINGER = 0.1  # Seconds for which lists and tag tables wait for an event to share a transaction with.
-_BULK = 2000  # Events or lists that fill a transaction.
+_BULK = 2000  # Lists that fill a transaction.
+_BEHIND = 16_000  # Events. With more waiting, a batch does not stop to refresh those who acted in it.
 
 
 class Tenure:
@@ -35,13 +36,13 @@ class Tenure:
 
     def __init__(self, shared: Shared, assigned: Set[int]) -> None:
         self.owners: dict[int, Owner] = {}
-        self.commits = 0
+        self.served_all = False  # Whether it has ever committed with every assigned partition taken over.
         self._shared, self._topics = shared, topics.Topics(shared.settings.kafka)
         self._id = f"{self._topics.group}.{secrets.token_hex(8)}"
         self._assigned = assigned
         self._awake = asyncio.Event()
         self._reported_at = self._touched_at = self._committed_at = self._took_at = -inf
-        self._committing = False
+        self._commits, self._committing = 0, False
         self._failure: Exception | None = None
 
     @property
@@ -94,7 +95,7 @@ class Tenure:
         shared, owners = self._shared, self.serving
         self._committing = True
         # 1. Apply a scrub and a batch in memory. They could rewrite the same page, so in a partition they take turns.
-        scrubbed = next((o for o in owners if o.scrubber.due and (self.commits % 2 or not o.inbox)), None)
+        scrubbed = next((o for o in owners if o.scrubber.due and (self._commits % 2 or not o.inbox)), None)
         rewritten, checkpoints = await self._scrub(scrubbed) if scrubbed else ({}, {})
         takers = [owner for owner in owners if owner.inbox and owner is not scrubbed]
         bundles = [bundle for owner in takers for bundle in _drain(owner.inbox)]
@@ -105,7 +106,7 @@ class Tenure:
         views = [owner.outbox.view for owner in owners]
         parcels, lists = self._lists(owners)
         if behind := [owner.outbox.tags for owner in owners if owner.outbox.tags]:
-            rewritten |= await shared.thread.run(behind[self.commits % len(behind)].step)
+            rewritten |= await shared.thread.run(behind[self._commits % len(behind)].step)
         for owner, view in zip(owners, views, strict=True):
             if not (owner.outbox.tags or owner.scrubber.owed):
                 owner.published = view
@@ -120,7 +121,8 @@ class Tenure:
         for owner, checkpoint in checkpoints.items():
             owner.checkpoint = checkpoint
         self._count(taken, lists, bundles)
-        self._committing, self._committed_at = False, time.monotonic()
+        self._commits, self._committing, self._committed_at = self._commits + 1, False, time.monotonic()
+        self.served_all |= len(owners) == len(self._assigned)
 
     async def _scrub(self, owner: Owner) -> tuple[Rewritten, dict[Owner, Checkpoint]]:
         shared, checkpoint = self._shared, owner.checkpoint
@@ -134,7 +136,7 @@ class Tenure:
         shared, fetched = self._shared, [record for bundle in bundles for record in bundle.records]
         if not fetched:
             return Taken({}, {})
-        keeping_up = len(fetched) + sum(owner.lag for owner in self.serving) < 8 * _BULK
+        keeping_up = len(fetched) + sum(owner.lag for owner in self.serving) < _BEHIND
 
         def take() -> Taken:
             taken = shared.intake.take(fetched)
@@ -174,7 +176,6 @@ class Tenure:
 
     def _count(self, taken: Taken, lists: int, bundles: list[Bundle]) -> None:
         metrics = self._shared.metrics
-        self.commits += 1
         metrics.events.inc(taken.events)
         metrics.rejects.inc(taken.rejects)
         metrics.forwards.inc(taken.forwards)
@@ -216,9 +217,8 @@ class Tenure:
         That is a transaction of its own: Kafka begins it only when all of the last one can be read.
         """
         if owner.checkpoint.tenure == self._id:
-            await self._shared.replica.commit_checkpoint(
-                producer, owner.partition, replace(owner.checkpoint, tenure="")
-            )
+            vacant = replace(owner.checkpoint, tenure="")
+            await self._shared.replica.commit_checkpoint(producer, owner.partition, vacant)
         self.owners.pop(owner.partition).end()
 
 
