@@ -19,7 +19,6 @@ from benchmarks.rankers import LOGS
 from tagtide import Engine, load_settings
 from tagtide.cli.loading import engine_from_logs
 from tagtide.cli.terminal import Reading
-from tagtide.engine.rendering import render
 from tagtide.evaluation.training import train
 from tagtide.models.forest import Forest
 from tagtide.state.ragged import ID
@@ -53,7 +52,7 @@ def costs(name: str, ranker: str, forest: Forest | None) -> list[float]:
         )
         engine.apply({"type": "tag_add", "user": rng.choice(names), "tag": rng.choice(tags)} for _ in range(10))
         users = np.array(rng.sample(everyone.tolist(), min(_USERS, len(everyone))), ID)
-        live += seconds(lambda users=users: render(users, engine.rank(users), engine.graph)) / len(users) / _ROUNDS
+        live += seconds(lambda users=users: engine.refresh(engine.settle(), users)) / len(users) / _ROUNDS
     return [cost * 1e6 for cost in (cold, warm, live)]
 
 

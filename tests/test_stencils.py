@@ -19,7 +19,7 @@ SHAPES = [
     '{"type":"follow","user":%(user)s,"target":%(target)s}',
     '{"type": "unfollow", "target": %(target)s, "ts": %(ts)s, "user": %(user)s}',
     '{"ts":%(ts)s,"type":"retweet","user":%(user)s,"target":%(target)s,"count":3}',
-    '{"type":"mention","user":%(user)s,"target":%(target)s,"total":7,"ts":"%(ts)s"}',
+    '{"type":"mention","user":%(user)s,"target":%(target)s,"total":7,"note":"5%% d","ts":"%(ts)s"}',
     '{"type":"feedback","user":%(user)s,"target":%(target)s,"accepted":false}',
     '{"type":"retweet","user":%(user)s,"target":%(target)s,"id":"once"}',
     '{"type":"block","user":"a","about":{"user":%(user)s},"target":%(target)s}',

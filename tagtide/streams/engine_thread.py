@@ -2,9 +2,11 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from itertools import count
+from math import inf
 from queue import PriorityQueue
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -17,6 +19,7 @@ class EngineThread:
     def __init__(self) -> None:
         self._calls: PriorityQueue[tuple[int, int, Callable[[], Any], asyncio.Future[Any]]] = PriorityQueue()
         self._numbers = count()
+        self.asked_at = -inf  # When the last question came.
         threading.Thread(target=self._work, name="engine", daemon=True).start()
 
     def run(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> asyncio.Future[Result]:
@@ -25,6 +28,7 @@ class EngineThread:
 
     def run_first(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> asyncio.Future[Result]:
         """For a question, which changes nothing and has somebody waiting."""
+        self.asked_at = time.monotonic()
         return self._queue(_HEAD_START, partial(function, *arguments))
 
     def _queue(self, head_start: int, call: Callable[[], Result]) -> asyncio.Future[Result]:

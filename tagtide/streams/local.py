@@ -52,7 +52,7 @@ class LocalService:
             self._listeners.discard(queue)
 
     async def run(self) -> None:
-        pace = Pace(self._engine)
+        pace = Pace(self._engine, self._thread)
         while True:
             self._moved.clear()
             waiting = len(self._unrefreshed)

@@ -8,18 +8,19 @@ from tagtide.engine import Engine
 from tagtide.engine.rendering import Rendered
 from tagtide.engine.scheduler import ACTED
 from tagtide.models.ranker import Scene
+from tagtide.streams.engine_thread import EngineThread
 
-# The seconds and the users that a slice may take: while events flow, and in a lull.
-_SHORT_SLICE, _LONG_SLICE = (0.005, 1000), (0.04, 16_384)
+# The seconds and the users that a slice may take: while questions come, while events flow, and in a lull.
+_BRIEF_SLICE, _SHORT_SLICE, _LONG_SLICE = (0.0015, 200), (0.005, 1000), (0.04, 16_384)
 _FEWEST = 32
 _TALLY_SHARE, _LONGEST_UNTALLIED = 0.02, 2.0  # Of the time, and in seconds.
 _SWEEP_RESERVE = 60.0  # Seconds of sweeping that a quiet service saves up.
 
 
 class Pace:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, thread: EngineThread) -> None:
         self.spent = 0.0  # On the last slice.
-        self._engine = engine
+        self._engine, self._thread = engine, thread
         self._limit = _FEWEST
         self._busy = False
         self._stirred_at = self._resume_at = self._tally_at = 0.0
@@ -35,7 +36,8 @@ class Pace:
         if scheduler.waiting_at(ACTED):
             self._stirred_at = began
         stirred = began - self._stirred_at < 1
-        length, most = _SHORT_SLICE if stirred else _LONG_SLICE
+        asked = began - self._thread.asked_at < 1
+        length, most = _BRIEF_SLICE if asked else _SHORT_SLICE if stirred else _LONG_SLICE
         settled, sweeping = time.monotonic(), may_sweep and (scheduler.sweeping or scheduler.drifted)
         self._limit = min(self._limit, most)
         rendered = engine.refresh(scene, scheduler.take(self._limit, may_sweep))

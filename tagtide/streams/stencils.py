@@ -76,9 +76,8 @@ def _stencils(lines: list[bytes]) -> dict[_Stencil, int]:
         holes = list(_HOLE.finditer(line)) if len(line) <= _LONGEST else []
         spans = [hole.span(hole.lastindex or 0) for hole in holes]
         cuts = [0, *(place for span in spans for place in span), len(line)]
-        stencil = _Stencil(
-            tuple(line[a:b] for a, b in zip(cuts[::2], cuts[1::2], strict=True)), tuple(h[1] for h in holes)
-        )
+        pieces = tuple(line[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
+        stencil = _Stencil(pieces, tuple(hole[1] for hole in holes))
         if _model(stencil):
             widths[stencil] = max(widths.get(stencil, 0), *(end - start + 4 for start, end in spans))
     return widths
@@ -92,12 +91,10 @@ def _model(stencil: _Stencil) -> Group | None:
         return None
     if dated and _quoted(stencil, stencil.fields.index(b"ts")):
         return None  # A time in quotes has rules of its own.
+    template = b"%d".join(piece.replace(b"%", b"%%") for piece in stencil.pieces)
     for probe in (1, 4):  # Twice, since a field that is no hole could equal one probe.
         values = {b"user": probe, b"target": probe + 1, b"ts": probe + 2}
-        filled = (
-            b"%b%d" % (piece, values[field]) for piece, field in zip(stencil.pieces, stencil.fields, strict=False)
-        )
-        events, _ = ev.decode_all([b"".join([*filled, stencil.pieces[-1]])])
+        events, _ = ev.decode_all([template % tuple(values[field] for field in stencil.fields)])
         said = [(e.user, e.target, e.ts, e.id) for e in events if isinstance(e, ev.Directed)]
         if said != [(str(probe), str(probe + 1), probe + 2 if dated else None, None)]:
             return None
@@ -129,10 +126,9 @@ def _fit(stencil: _Stencil, width: int, data: Bytes, starts: Places, lines: Plac
         times = _times(data, *holes[b"ts"]) if b"ts" in holes else np.full(len(lines), np.nan)
     except ValueError:
         return None
-    group = model._replace(
-        positions=lines, users=_names(data, *holes[b"user"]), targets=_names(data, *holes[b"target"])
-    )
-    return _Fit(group._replace(counts=model.counts.repeat(len(lines)), totals=model.totals.repeat(len(lines))), times)
+    users, targets = _names(data, *holes[b"user"]), _names(data, *holes[b"target"])
+    counts, totals = model.counts.repeat(len(lines)), model.totals.repeat(len(lines))
+    return _Fit(Group(model.type, lines, users, targets, counts, totals), times)
 
 
 def _in_a_name(window: Bytes) -> NDArray[np.bool_]:

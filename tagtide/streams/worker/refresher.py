@@ -44,7 +44,7 @@ class Refresher:
         self._owned = np.zeros(engine.settings.kafka.partitions, bool)
         self._reflected: View | None = None  # The newest that the engine has taken in whole.
         self._sweep: tuple[View | None, list[Outbox]] | None = None
-        self._pace = Pace(engine)
+        self._pace = Pace(engine, thread)
         engine.owns = lambda users: np.asarray(self._owned[placement.of(users)])
 
     def warm_up(self) -> None:
