@@ -207,8 +207,9 @@ def test_a_small_change_does_not_wait_for_an_earlier_one_that_reaches_many():
 def test_a_user_who_has_been_refreshed_goes_to_the_back_of_the_queue():
     engine = engine_with([follow(f"fan{number}", number) for number in range(300)])
     engine.changes()
-    engine.apply([*(tags(number, "jazz") for number in range(300)), tags("fan0", "rock")])
-    engine.settle()
+    for events in ([tags(number, "jazz") for number in range(300)], [tags("fan0", "rock")]):
+        engine.apply(events)
+        engine.settle()
     first, second = (engine.tables.users.find(name) for name in ("fan0", "fan1"))
     assert first in engine.scheduler.take_actors()
     engine.apply(tags(0, "piano"))
