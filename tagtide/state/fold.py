@@ -95,9 +95,13 @@ class FactTable:
         return table
 
     def keys(self, users: Array, kind: Kind) -> Ragged:
-        """For each user, the keys of the facts of this kind that are true."""
-        facts, keys = self.rows.take(users), blank(self.rows.size[users], ID)
-        return keys._replace(data=keys.data[: _true_keys(facts, kind.value, keys)])
+        return true_keys(self.rows.take(users), kind)
+
+
+def true_keys(facts: Ragged, kind: Kind) -> Ragged:
+    """For each row, the keys of the facts of this kind that are true."""
+    keys = blank(facts.size, ID)
+    return keys._replace(data=keys.data[: _true_keys(facts, kind.value, keys)])
 
 
 def _note(notes: list[Array], users: Array) -> None:

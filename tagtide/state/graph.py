@@ -8,6 +8,7 @@ from tagtide.compiled import Array, Threads
 from tagtide.events import MAX_TAGS
 from tagtide.settings import Settings
 from tagtide.state.facts import Kind
+from tagtide.state.fold import true_keys
 from tagtide.state.ragged import ID, Ragged, Rows, distinct, grown, packed, pieces, release_scratch
 from tagtide.state.relation import Relation
 from tagtide.state.statistics import Policy, Statistics
@@ -126,19 +127,18 @@ class Graph:
         """Returns those who came or went, those whose tags changed, and the tags that any of them name."""
         if not len(users):
             return users, users, users
-        profiles, tag_of = self.tables.profiles, self.tables.vocabulary.tag_of
-        absent = self.tables.deleted[users] | (profiles.keys(users, Kind.HIDDEN).size > 0)
+        facts, tag_of = self.tables.profiles.rows.take(users), self.tables.vocabulary.tag_of
+        absent = self.tables.deleted[users] | (true_keys(facts, Kind.HIDDEN).size > 0)
         toggled = users[absent != self.absent[users]]
         self.absent[users] = absent
-        facts = profiles.rows.take(users)
         silent = [Kind.BLANK, Kind.HIDDEN, Kind.ACTIVE, *(() if self._posts_count else (Kind.POSTS, Kind.KEYWORD))]
         telling = ~np.isin(facts.data["kind"], silent)
         self._has_profile[users] = False
         self._has_profile[np.repeat(users, facts.size)[telling]] = True
-        dismissed = profiles.keys(users, Kind.DISMISSED_TAG)
+        dismissed = true_keys(facts, Kind.DISMISSED_TAG)
         self._dismissed.replace(users, dismissed._replace(data=tag_of[dismissed.data]))
 
-        held = self._held_spellings(users)
+        held = self._held_spellings(users, facts)
         retagged = users[_differ(self._spellings.take(users), held)]
         before = self._spellings.take(retagged)
         self._spellings.replace(users, held)
@@ -146,13 +146,13 @@ class Graph:
         self.statistics.revise(before, self._spellings.take(retagged))
         return toggled, retagged, tag_of[np.concatenate([held.data, dismissed.data])]
 
-    def _held_spellings(self, users: Array) -> Ragged:
-        held, vocabulary = self.tables.profiles.keys(users, Kind.TAG), self.tables.vocabulary
+    def _held_spellings(self, users: Array, facts: Ragged) -> Ragged:
+        held, vocabulary = true_keys(facts, Kind.TAG), self.tables.vocabulary
         counted = np.repeat(~self.absent[users], held.size)
         for position in np.flatnonzero(held.size > MAX_TAGS):
-            facts = self.tables.profiles.rows[users[position]]
-            facts = facts[(facts["kind"] == Kind.TAG.value) & (facts["value"] != 0)]
-            newest_first = np.lexsort((vocabulary.tags.texts[vocabulary.tag_of[facts["key"]]], -facts["ts"]))
+            own = facts.at(int(position))
+            own = own[(own["kind"] == Kind.TAG.value) & (own["value"] != 0)]
+            newest_first = np.lexsort((vocabulary.tags.texts[vocabulary.tag_of[own["key"]]], -own["ts"]))
             counted[held.start[position] + newest_first[MAX_TAGS:]] = False
         return packed(np.minimum(held.size, MAX_TAGS) * ~self.absent[users], held.data[counted])
 

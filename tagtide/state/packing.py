@@ -21,9 +21,6 @@ class FactRows:
         self.size = np.zeros(0, ID)  # In facts.
         self._bytes = Rows(np.uint8)
 
-    def __getitem__(self, user: int) -> Array:
-        return self.take(np.array([user])).data
-
     @property
     def view(self) -> Ragged:
         return self._bytes.view

@@ -79,18 +79,18 @@ def joined(parts: Sequence[Ragged]) -> Ragged:
 def grouped(owners: Array, values: Array) -> tuple[Array, Ragged]:
     """The distinct owners, ascending, and each one's values in their given order."""
     # A log often has many events of one user in a row, so whole runs are sorted and moved.
-    runs = _runs(owners, np.ascontiguousarray(values))
+    runs = _starting_at(np.flatnonzero(_begins_run(owners)), np.ascontiguousarray(values))
     # Sorting owner and position as one integer is several times faster than a stable argsort.
     keys = (owners[runs.start].astype(np.int64) << 32) | np.arange(len(runs.start))
     keys.sort()
     ordered, moved = (keys >> 32).astype(ID), take(runs, keys & 0xFFFFFFFF)
-    firsts = _runs(ordered, ordered).start
+    firsts = _begins_run(ordered)
     return ordered[firsts], _starting_at(moved.start[firsts], moved.data)
 
 
-def _runs(owners: Array, values: Array) -> Ragged:
-    """The values, cut wherever their owner changes."""
-    return _starting_at(np.flatnonzero(np.concatenate([owners[:1] >= 0, owners[1:] != owners[:-1]])), values)
+def _begins_run(ids: Array) -> Array:
+    """A mask of the ids that differ from the one before."""
+    return np.concatenate([ids[:1] >= 0, ids[1:] != ids[:-1]])
 
 
 def _starting_at(start: Array, data: Array) -> Ragged:
@@ -101,7 +101,7 @@ def distinct(*ids: Array) -> Array:
     if not any(map(len, ids)):
         return np.zeros(0, ID)
     ordered = np.sort(np.concatenate(ids, dtype=ID))
-    return ordered[np.concatenate([ordered[:1] >= 0, ordered[1:] != ordered[:-1]])]
+    return np.asarray(ordered[_begins_run(ordered)])
 
 
 def pieces(ids: Array, size: int = 16_384) -> list[Array]:

@@ -39,6 +39,7 @@ class Tenure:
         self.served_all = False  # Whether it has ever committed with every assigned partition taken over.
         self._shared, self._topics = shared, topics.Topics(shared.settings.kafka)
         self._id = f"{self._topics.group}.{secrets.token_hex(8)}"
+        self._digest = shared.settings.digest().encode()
         self._assigned = assigned
         self._awake = asyncio.Event()
         self._reported_at = self._touched_at = self._committed_at = self._took_at = -inf
@@ -150,7 +151,7 @@ class Tenure:
     def _lists(self, owners: list[Owner]) -> tuple[dict[TopicPartition, Parcel], int]:
         """All that are waiting, and their number."""
         settings, parcels, count = self._shared.settings, {}, 0
-        common = [("settings", settings.digest().encode()), ("computed_at", b"%.3f" % time.time())]
+        common = [("settings", self._digest), ("computed_at", b"%.3f" % time.time())]
         for owner in owners:
             lists = _drain(owner.outbox.lists)
             count += len(lists)
