@@ -63,6 +63,10 @@ def packed(size: Array, data: Array) -> Ragged:
     return Ragged(end - size, size.astype(ID, copy=False), data)
 
 
+def rows_of_bytes(texts: Sequence[bytes]) -> Ragged:
+    return packed(np.fromiter(map(len, texts), ID, len(texts)), np.frombuffer(bytearray().join(texts), np.uint8))
+
+
 def blank(size: Array, dtype: DTypeLike) -> Ragged:
     """Room for rows of at most these sizes. A kernel fills them and writes the true sizes."""
     end = np.add.accumulate(size, dtype=np.int64)
@@ -133,6 +137,19 @@ def distinct(*ids: Array) -> Array:
     return np.asarray(ordered[_begins_run(ordered)])
 
 
+def cheapest(costs: Array, budget: int) -> Array:
+    """A mask of as many as the budget allows, from the cheapest.
+
+    >>> cheapest(np.array([5, 1, 9, 3]), 8).tolist()
+    [False, True, False, True]
+    """
+    chosen = np.ones(len(costs), bool)
+    if costs.sum() > budget:
+        order = np.argsort(costs)
+        chosen[order] = np.cumsum(costs[order]) <= budget
+    return chosen
+
+
 def pieces(ids: Array, size: int = 16_384) -> list[Array]:
     """Consecutive parts, to bound the scratch memory of a large job."""
     return [ids[first : first + size] for first in range(0, len(ids), size)]
@@ -169,12 +186,10 @@ def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 class Rows:
     """Ragged rows that change. One that outgrows its place moves to the end; an array with many gaps is repacked."""
 
-    def __init__(self, dtype: DTypeLike, common: Array | None = None) -> None:
-        """Any number of rows can `point` into the `common` items."""
-        self.view = Ragged(np.zeros(0, np.int64), np.zeros(0, ID), np.empty(0, dtype) if common is None else common)
-        self._room = np.zeros(0, ID)  # 0 for a row that has no place of its own.
-        self._first = self._end = len(self.view.data)
-        self._abandoned = 0  # The places that rows have moved out of.
+    def __init__(self, dtype: DTypeLike) -> None:
+        self.view = Ragged(np.zeros(0, np.int64), np.zeros(0, ID), np.empty(0, dtype))
+        self._room = np.zeros(0, ID)
+        self._end = self._abandoned = 0  # The second counts the places that rows have moved out of.
 
     def __getitem__(self, index: int) -> Array:
         return self.view.at(index)
@@ -201,10 +216,10 @@ class Rows:
             self.size[indices] = 0
         self.extend(indices, rows)
 
-    def point(self, indices: Array, start: Array, size: Array) -> None:
-        """Replace rows with these runs of the common items."""
+    def free(self, indices: Array) -> None:
+        """Empty these rows, and give up their places."""
         self._abandoned += int(self._room[indices].sum())
-        self.view.start[indices], self.size[indices], self._room[indices] = start, size, 0
+        self.size[indices] = self._room[indices] = 0
 
     def extend(self, indices: Array, rows: Ragged) -> None:
         """Append to each of the rows at `indices`, which are distinct."""
@@ -247,9 +262,9 @@ class Rows:
         self._room = np.minimum(self._room, size + size // 8 + (size > 0))
         placed = np.flatnonzero(self._room)
         order = placed[np.argsort(start[placed])]
-        places = self._first + np.cumsum(self._room[order], dtype=np.int64) - self._room[order]
+        places = np.cumsum(self._room[order], dtype=np.int64) - self._room[order]
         _copy(data, start[order], data, places, size[order])
-        start[order], self._end, self._abandoned = places, self._first + int(self._room.sum()), 0
+        start[order], self._end, self._abandoned = places, int(self._room.sum()), 0
 
 
 def _copy(source: Array, source_start: Array, target: Array, target_start: Array, size: Array) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 
 from tagtide.arrays.kernels import Array, Threads
 from tagtide.engine.impressions import Impressions
+from tagtide.engine.json_text import rounded
 from tagtide.engine.ranking import Ranking
-from tagtide.engine.rendering import rounded
 from tagtide.models.accounts.blend import Blend
 from tagtide.models.accounts.features import AccountFeatures
 from tagtide.models.accounts.hybrid import Hybrid

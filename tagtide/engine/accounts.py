@@ -1,17 +1,15 @@
 """The recommender of accounts to follow."""
 
 from collections.abc import Sequence
-from itertools import chain
-from typing import Any
 
-import msgspec
 import numpy as np
 
 from tagtide.arrays.kernels import Array, Threads
 from tagtide.arrays.ragged import ID, distinct, grouped, grown, packed, pieces
 from tagtide.columns import pack_names
 from tagtide.engine.account_ranking import AccountRanking
-from tagtide.engine.change_filter import ChangeFilter, Fingerprints, fingerprint
+from tagtide.engine.account_rendering import NO_CLASS, render_accounts
+from tagtide.engine.change_filter import ChangeFilter
 from tagtide.engine.explanation import AccountExplanation, AccountReason
 from tagtide.engine.recommender import Recommender, rankings_of
 from tagtide.engine.rendering import Rendered
@@ -20,7 +18,7 @@ from tagtide.events import MAX_ID_LENGTH
 from tagtide.models.accounts.blend import EVIDENCE, TERMS, Blend
 from tagtide.models.accounts.features import CLASSES
 from tagtide.models.accounts.hybrid import Hybrid
-from tagtide.models.accounts.listing import PLACE, REASONS, SOURCES, AccountRanker
+from tagtide.models.accounts.listing import PLACE, AccountRanker
 from tagtide.models.accounts.screen import Screened
 from tagtide.models.tags.ranker import RankingContext
 from tagtide.output import Account, AccountList
@@ -28,10 +26,7 @@ from tagtide.settings import Settings
 from tagtide.state.graph.names import NOBODY
 from tagtide.state.graph.social_graph import Graph, GraphDelta
 
-_encode_lines = msgspec.json.Encoder().encode_lines
-_NAMING = ("account", "first", "second")  # The fields of a place that are users.
 _RADIUS = 2  # Hops of followers.
-_CLASSES = (*CLASSES, msgspec.UNSET)
 _IN_WORDS = {
     "follows_you": "follows this user",
     "interacts_with_you": "interacts with this user",
@@ -51,7 +46,7 @@ class AccountRecommender(Recommender[AccountList]):
     def __init__(self, settings: Settings, graph: Graph, threads: Threads, variants: Variants) -> None:
         self._rankings = rankings = rankings_of(settings, "accounts", lambda each: AccountRanking(each, graph, threads))
         change_filter = ChangeFilter(max(each.k for each in rankings), settings.publish.tolerance)
-        super().__init__(graph, variants, rankings, change_filter, AccountList(""))
+        super().__init__(graph, variants, rankings, change_filter, AccountList)
         self.features, self.workspaces = rankings[0].features, rankings[0].workspaces  # The control's.
         self._listed = np.zeros((0, self._k), ID)  # By user: the accounts of their last list.
         self._statistics = 0  # Their version. A ranker of one's own may read them.
@@ -155,44 +150,12 @@ class AccountRecommender(Recommender[AccountList]):
         return AccountReason(entry, why, category, followers, terms, *ranking.impressions.of(user, account))
 
     def _render(self, users: Array, lists: Array, variants: Array) -> Rendered:
-        names, filled = self._users.texts, lists["account"] != 0
-        places, ends = lists[filled], filled.sum(axis=1).cumsum().tolist()
-        backers = zip(names[places["first"]].tolist(), names[places["second"]].tolist(), strict=True)
-        sources: Any = np.array(SOURCES, object)[places["source"]].tolist()
-        followed_by = ([first, second] if second else [first] if first else [] for first, second in backers)
-        reasons: Any = np.array(REASONS, object)[places["reason"]].tolist()
-        accounts, scores = names[places["account"]].tolist(), places["score"].tolist()
-        entries = list(map(Account, accounts, scores, sources, followed_by, reasons))
-        classes: Any = np.array(_CLASSES, object)[self._classes(users, variants)]
-        classes[~filled[:, 0]] = msgspec.UNSET
-        own = map(entries.__getitem__, map(slice, [0, *ends], ends))
-        return Rendered(users, filled[:, 0], _encode_lines(list(map(AccountList, names[users].tolist(), classes, own))))
+        text = render_accounts(users.astype(ID, copy=False), self._classes(users, variants), lists, self._users.table)
+        return Rendered(users, lists["account"][:, 0] != 0, text)
 
     def _classes(self, users: Array, variants: Array) -> Array:
-        classes = np.full(len(users), len(CLASSES))
+        classes = np.full(len(users), NO_CLASS)
         for variant, ranking in enumerate(self._rankings):
             if ranking.uses_classes:
                 classes[variants == variant] = ranking.features.classes(users[variants == variant])
         return classes
-
-    def _fingerprint(self, users: Array, lists: Array) -> Fingerprints:
-        filled = lists["account"] != 0
-        sizes, columns = filled.sum(axis=1), [lists[field][filled] for field in (*_NAMING, "source", "reason")]
-        classes = np.repeat(self._classes(users, self._variants.of(users)), sizes)
-        return fingerprint(sizes, [*columns, classes], lists["score"][filled], self._k)
-
-    def _fingerprint_records(self, records: list[AccountList]) -> Fingerprints:
-        entries = list(chain.from_iterable(record.accounts for record in records))
-        sizes = [len(record.accounts) for record in records]
-        backers = [entry.followed_by for entry in entries]
-        counts, ids = np.fromiter(map(len, backers), ID), self._users.ids(chain(*backers, ["", ""]))
-        starts = counts.cumsum() - counts
-        columns = [
-            self._users.ids([entry.account for entry in entries]),
-            np.where(counts > 0, ids[starts], NOBODY),
-            np.where(counts > 2, -1, np.where(counts > 1, ids[starts + 1], NOBODY)),  # No list names a third.
-            np.array([SOURCES.index(entry.source) for entry in entries]),
-            np.array([REASONS.index(entry.reason) for entry in entries]),
-            np.repeat([_CLASSES.index(record.user_class) for record in records], sizes),
-        ]
-        return fingerprint(sizes, columns, [entry.score for entry in entries], self._k)

@@ -4,7 +4,7 @@ import numpy as np
 
 from tagtide.arrays.top_k import Scored, allocate
 from tagtide.engine.core import Core
-from tagtide.engine.rendering import as_written
+from tagtide.engine.json_text import as_written
 from tagtide.models.tags.listing import keep_best
 from tagtide.models.tags.ranker import ENTRY
 from tagtide.output import Suggestion

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain
 from operator import attrgetter
 from typing import Generic, TypeVar
 
@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from tagtide.arrays.kernels import Array
-from tagtide.arrays.ragged import ID, pieces
-from tagtide.engine.change_filter import ChangeFilter, Fingerprints
+from tagtide.arrays.ragged import ID, pieces, rows_of_bytes
+from tagtide.engine.change_filter import ChangeFilter
 from tagtide.engine.ranking import Ranking
 from tagtide.engine.rendering import Rendered, with_variants
 from tagtide.engine.scheduler import Scheduler
@@ -20,13 +20,11 @@ from tagtide.errors import UsageError
 from tagtide.models.tags.ranker import RankingContext
 from tagtide.output import AccountList, TagList
 from tagtide.settings import Settings
-from tagtide.state.graph.names import hashes_of
 from tagtide.state.graph.social_graph import Graph, GraphDelta
 
 Record = TypeVar("Record", bound=TagList | AccountList)
 Ranked = TypeVar("Ranked", bound=Ranking)
 _REFRESHED_AT_ONCE = 16_384
-_READ_AT_ONCE = 400  # Records, whose objects then stay in the processor's cache.
 
 
 def rankings_of(settings: Settings, kind: str, make: Callable[[Settings], Ranked]) -> list[Ranked]:
@@ -48,12 +46,17 @@ class Recommender(ABC, Generic[Record]):
     uses_synonyms = False
 
     def __init__(
-        self, graph: Graph, variants: Variants, rankings: Sequence[Ranking], change_filter: ChangeFilter, empty: Record
+        self,
+        graph: Graph,
+        variants: Variants,
+        rankings: Sequence[Ranking],
+        change_filter: ChangeFilter,
+        record: type[Record],
     ) -> None:
         self.change_filter, self._graph, self._users = change_filter, graph, graph.tables.users
         self.rankings = list(dict.fromkeys(rankings))
         self._variants, self.by_variant, self._k = variants, rankings, max(each.k for each in rankings)
-        self._empty, self._decoder = empty, msgspec.json.Decoder(type(empty))
+        self._decoder = msgspec.json.Decoder(record)
         self.scheduler = Scheduler(self._users, lambda users: self.entitled(users) | change_filter.has_list(users))
 
     @abstractmethod
@@ -70,13 +73,6 @@ class Recommender(ABC, Generic[Record]):
     @abstractmethod
     def explain(self, name: str) -> msgspec.Struct:
         """One user's list, with the reasons for it."""
-
-    @abstractmethod
-    def _fingerprint(self, users: Array, lists: Array) -> Fingerprints: ...
-
-    @abstractmethod
-    def _fingerprint_records(self, records: list[Record]) -> Fingerprints:
-        """What `_fingerprint` gave for the lists that these were rendered from."""
 
     def rank(self, users: Array, entitled: Array, length: int = 0, variants: Array | None = None) -> Array:
         """The users' lists as of the last `invalidate`. Those who are not entitled get empty ones.
@@ -99,7 +95,7 @@ class Recommender(ABC, Generic[Record]):
         return rendered._replace(text=with_variants(rendered.text, self._variants.labels[variants].tolist()))
 
     def refresh(self, users: Array) -> Rendered:
-        """Rank the users, and render the lists that differ from their last. Those then count as published."""
+        """Rank these distinct users. Returns the records that differ from their last, which then count as published."""
         return self._render_changed(users, self.rank(users, self.entitled(users)))
 
     def changes(self) -> list[Record]:
@@ -112,13 +108,8 @@ class Recommender(ABC, Generic[Record]):
 
     def restore(self, published: Mapping[bytes, bytes | None]) -> None:
         """Take these values of an output topic, by user, as the last published."""
-        names, values = list(map(bytes.decode, published)), published.values()
-        users, present = self._users.ids(names), np.fromiter(map(bool, values), bool)
-        records = map(self._read_back, names, values)
-        for some in pieces(np.arange(len(users)), _READ_AT_ONCE):
-            read = list(islice(records, len(some)))
-            found = _with_variants(self._fingerprint_records(read), [record.variant or None for record in read])
-            self.change_filter.restore(users[some], found, present[some])
+        found = self.change_filter.fingerprints(rows_of_bytes([value or b"" for value in published.values()]))
+        self.change_filter.restore(self._users.ids(map(bytes.decode, published)), found)
 
     def record(self, name: str, length: int = 0) -> Record:
         """One user's list, even if no event names them."""
@@ -143,21 +134,7 @@ class Recommender(ABC, Generic[Record]):
         return self._decoder.decode_lines(rendered.text)
 
     def _render_changed(self, users: Array, lists: Array) -> Rendered:
-        variants = self._variants.labels[self._variants.of(users)].tolist()
-        changed = self.change_filter.update(users, _with_variants(self._fingerprint(users, lists), variants))
-        return self.render(users[changed], lists.take(changed, axis=0))
-
-    def _read_back(self, name: str, value: bytes | None) -> Record:
-        try:
-            record = self._decoder.decode(value) if value else self._empty
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return self._empty
-        return record if record.user == name else self._empty
-
-
-def _with_variants(found: Fingerprints, variants: list[str | None]) -> Fingerprints:
-    """So that a list is published again when its user joins or leaves an experiment."""
-    if not any(variants):
-        return found
-    named = np.array(list(map(bool, variants))) & (found.hashes != 0)
-    return found._replace(hashes=np.where(named, found.hashes ^ hashes_of(variants) | 1, found.hashes))
+        rendered = self.render(users, lists)
+        lines = rendered.lines()
+        found = self.change_filter.fingerprints(lines._replace(size=lines.size * rendered.filled))
+        return rendered.only(self.change_filter.update(users, found), lines)

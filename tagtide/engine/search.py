@@ -6,7 +6,7 @@ import numpy as np
 from tagtide.arguments import as_text
 from tagtide.arrays.top_k import allocate
 from tagtide.engine.core import Core
-from tagtide.engine.rendering import rounded
+from tagtide.engine.json_text import rounded
 from tagtide.models.tags.ltpa.audience import tag_scores
 from tagtide.models.tags.ltpa.expansion import top_cooccurring
 from tagtide.text import normalise

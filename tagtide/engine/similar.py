@@ -4,7 +4,7 @@ import numpy as np
 
 from tagtide.arrays.ragged import ID, packed
 from tagtide.engine.core import Core
-from tagtide.engine.rendering import rounded
+from tagtide.engine.json_text import rounded
 from tagtide.output import Account, SimilarAccounts
 from tagtide.questions import Similar
 from tagtide.state.graph.names import NOBODY

@@ -1,15 +1,15 @@
 """The recommender of tags."""
 
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tagtide.arrays.kernels import Array, Threads
-from tagtide.engine.change_filter import ChangeFilter, Fingerprints, fingerprint
+from tagtide.engine.change_filter import ChangeFilter
 from tagtide.engine.explanation import Dropped, Explanation, Path, Reason
+from tagtide.engine.json_text import rounded
 from tagtide.engine.recommender import Recommender, rankings_of
-from tagtide.engine.rendering import Rendered, as_written, render_tags, rounded, with_facets
+from tagtide.engine.rendering import Rendered, render_tags, with_facets
 from tagtide.engine.screens import Screens
 from tagtide.engine.tag_ranking import TagRanking
 from tagtide.engine.variants import Variants
@@ -17,18 +17,17 @@ from tagtide.errors import SynonymsPendingError
 from tagtide.models.synonyms.dedup import DedupFilter, DedupFilters, SynonymIndex, met_since
 from tagtide.models.tags.paths import PathWeights, strongest_routes
 from tagtide.models.tags.propagation import LTPA_ROWS
-from tagtide.models.tags.ranker import FROM_POSTS, RankingContext
+from tagtide.models.tags.ranker import RankingContext
 from tagtide.output import Facet, Suggestion, TagList
 from tagtide.resources.rankers import facet_inferrer
 from tagtide.settings import Settings
-from tagtide.state.graph.names import NOBODY, hashes_of
+from tagtide.state.graph.names import NOBODY
 from tagtide.state.graph.social_graph import Graph, GraphDelta
 
 if TYPE_CHECKING:
     from tagtide.models.forest import Forest
 
 _PATHS_SHOWN = 5
-_SOURCES = ["posts", "popular", "network", "cooccurrence"]  # By origin, ascending.
 
 
 class _TracedFilters(DedupFilters):
@@ -60,10 +59,9 @@ class TagRecommender(Recommender[TagList]):
         self._rankings, self.ranker = rankings, rankings[0].ranker
         self.facet_inferrer = inferrer = facet_inferrer(settings, graph, threads)
         self.radius = max(*(each.ranker.radius for each in rankings), inferrer.radius if inferrer else 0)
-        self._source_hashes, (self._no_parent,) = hashes_of(_SOURCES), hashes_of([None])
-        self._facet_count, self._evidence = (len(inferrer.facets), inferrer.width) if inferrer else (0, 0)
-        change_filter = ChangeFilter(max(each.k for each in rankings) + self._facet_count, settings.publish.tolerance)
-        super().__init__(graph, variants, rankings, change_filter, TagList("", []))
+        facets, self._evidence = (len(inferrer.facets), inferrer.width) if inferrer else (0, 0)
+        change_filter = ChangeFilter(max(each.k for each in rankings) + facets, settings.publish.tolerance)
+        super().__init__(graph, variants, rankings, change_filter, TagList)
         # A screen knows nothing of facets.
         self._screens = Screens([] if inferrer else rankings, variants, change_filter)
         self.scheduler.screen = self._screens if self._screens.in_use else None
@@ -148,36 +146,3 @@ class TagRecommender(Recommender[TagList]):
         evidence = lists[:, -self._evidence :].copy()
         evidence["score"] = rounded(evidence["score"])
         return self.facet_inferrer.facets_of(users, evidence)
-
-    def _fingerprint(self, users: Array, lists: Array) -> Fingerprints:
-        """By the hashes of texts, since the id of a forgotten tag is given to another."""
-        vocabulary, filled = self._graph.tables.vocabulary, lists["tag"][:, : self._k] != 0
-        tags, origins, scores = (lists[field][:, : self._k][filled] for field in ("tag", "origin", "score"))
-        names = self._graph.statistics.names
-        columns = [
-            vocabulary.tag_hashes.take(names.take(tags)),
-            vocabulary.spelling_hashes.take(self._graph.statistics.labels.take(tags)),
-            self._source_hashes.take(origins - FROM_POSTS, mode="clip"),
-            np.where(origins > 0, vocabulary.tag_hashes.take(names.take(origins, mode="clip")), self._no_parent),
-        ]
-        found = fingerprint(filled.sum(axis=1), columns, as_written(scores), self._k)
-        return self._add_facets(found, self._facets(users, lists))
-
-    def _fingerprint_records(self, records: list[TagList]) -> Fingerprints:
-        entries = list(chain.from_iterable(record.tags for record in records))
-        columns = [
-            hashes_of([entry.tag for entry in entries]),
-            hashes_of([entry.label for entry in entries]),
-            hashes_of([entry.source for entry in entries]),
-            hashes_of([entry.parent for entry in entries]),
-        ]
-        found = fingerprint([len(r.tags) for r in records], columns, [entry.score for entry in entries], self._k)
-        return self._add_facets(found, [record.facets for record in records])
-
-    def _add_facets(self, found: Fingerprints, facets: list[list[Facet]]) -> Fingerprints:
-        if not (self._facet_count or any(facets)):
-            return found
-        entries = list(chain.from_iterable(facets))
-        texts = hashes_of([(entry.facet, entry.value, entry.evidence) for entry in entries])
-        more = fingerprint(list(map(len, facets)), [texts], [entry.confidence for entry in entries], self._facet_count)
-        return Fingerprints(found.hashes ^ more.hashes, np.hstack([found.scores, more.scores]))

@@ -6,7 +6,7 @@ from tagtide.arrays.kernels import Array
 from tagtide.arrays.ragged import take
 from tagtide.arrays.top_k import Scored
 from tagtide.engine.core import Core
-from tagtide.engine.rendering import rounded
+from tagtide.engine.json_text import rounded
 from tagtide.models.tags.listing import fitting
 from tagtide.models.tags.trends import Rising
 from tagtide.output import Trend, TrendList

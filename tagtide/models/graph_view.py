@@ -7,6 +7,7 @@ import numpy as np
 from tagtide.arrays.kernels import Array
 from tagtide.state.graph.blocks import first_hop_rows
 from tagtide.state.graph.names import NOBODY
+from tagtide.state.graph.shares import with_shares
 from tagtide.state.graph.social_graph import Graph
 
 
@@ -30,7 +31,8 @@ class GraphView:
         if not (number := self._user(user)) and user:
             return {}
         hop = first_hop_rows(self._network, number if number == self._ranked else NOBODY)
-        return self._named(*(rows.at(number) for rows in hop))
+        followees, shares = with_shares(*hop, np.array([number]))
+        return self._named(followees.data, shares)
 
     def followers(self, user: str) -> list[str]:
         self._read_backwards = True

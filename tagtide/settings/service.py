@@ -155,7 +155,7 @@ class StateSettings(Section, frozen=True):
     """`state.…`: the memory of RocksDB, and of the cache of G."""
 
     cache_mb: Annotated[int, Meta(ge=16)] = 256
-    propagation_mb: Annotated[float, Meta(ge=0)] = 1536
+    propagation_mb: Annotated[float, Meta(ge=0)] = 64
 
 
 class HttpSettings(Section, frozen=True):

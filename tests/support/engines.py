@@ -53,7 +53,7 @@ def random_settings(rng):
         "dedupe.spelling": rng.random() < 0.8,
         "tags.ranker": rng.choice(["blend", "ltpa"]),
         "tags.specificity": rng.choice([0, 0.15, 1]),
-        "state.propagation_mb": rng.choice([0, 0.0002, 1536, 1536]),
+        "state.propagation_mb": rng.choice([0, 0.0002, 64, 64]),
     }
 
 

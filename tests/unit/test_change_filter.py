@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from engines import engine_with, follow, tags
 
-from tagtide.engine.change_filter import ChangeFilter, fingerprint
+from tagtide.arrays.ragged import rows_of_bytes
+from tagtide.engine.change_filter import ChangeFilter
 
 EVENTS = [
     *(follow("a", "b"), follow("a", "e"), follow("b", "c"), follow("e", "c")),
@@ -25,11 +26,15 @@ SETTINGS = {"tags.ranker": "ltpa", "accounts.enabled": True, "publish.tolerance"
         ((1, 0.0000099), (1, 1e-5), False),
         ((1, 1.5e-7), (1, 1.5e-8), True),
         ((1, 0.5), (2, 0.5), True),
+        ((1, 1e20), (1, 1.01e20), False),
+        (('score":100', 0.5), ('score":101', 0.5), True),
+        (("a\0", 0.5), ("a", 0.5), True),
     ],
 )
 def test_what_counts_as_a_change(before, after, published):
     change_filter, user = ChangeFilter(width=1, tolerance=0.05), np.array([1], np.int32)
-    first, second = (fingerprint(np.array([1]), [np.array([k])], np.array([s]), 1) for k, s in (before, after))
+    texts = (json.dumps({"tag": tag, "score": score}, separators=",:").encode() for tag, score in (before, after))
+    first, second = (change_filter.fingerprints(rows_of_bytes([text])) for text in texts)
     assert len(change_filter.update(user, first)) == 1
     assert len(change_filter.update(user, second)) == published
 

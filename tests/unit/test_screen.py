@@ -102,7 +102,7 @@ def test_the_lists_at_stake_are_few_and_are_nearly_all_that_change():
 
 def test_a_cache_that_is_short_of_room_keeps_the_most_followed_and_gives_the_same_lists():
     graph, stream = microblog(5000, 200, seed=5)
-    whole, short = (engine_with(graph, {"state.propagation_mb": budget}) for budget in (1536, 1))
+    whole, short = (engine_with(graph, {"state.propagation_mb": budget}) for budget in (64, 1))
     for events in ([], stream):
         for engine in (whole, short):
             engine.apply(events)
@@ -110,4 +110,4 @@ def test_a_cache_that_is_short_of_room_keeps_the_most_followed_and_gives_the_sam
     matrix = short._core.recommenders["tags"].ranker._scorer.model.matrix
     followers = short._core.context.network.followers.size
     assert 2**19 < matrix.rows.size.sum() * matrix.rows.data.itemsize <= 2**20
-    assert np.median(followers[matrix.cached]) > 1.3 * np.median(followers[1:5001])
+    assert np.median(followers[matrix.rows.size > 0]) > 1.3 * np.median(followers[1:5001])

@@ -17,7 +17,6 @@ from tagtide.state.export import export
 from tagtide.state.facts import FACT, Kind
 from tagtide.state.formats import EDGES, PROFILES
 from tagtide.state.graph.user_ids import Users
-from tagtide.state.graph.weights import Shares
 from tagtide.state.packing import FactRows
 from tagtide.state.store import Store
 from tagtide.state.tables import Tables
@@ -39,20 +38,6 @@ def test_rows_are_lists(seed):
         for index, items in zip(chosen, new, strict=True):
             lists[index] = items if replace else lists[index] + items
         assert [rows[index].tolist() for index in range(50)] == lists
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_shares_are_lists_whether_or_not_users_have_them_in_common(seed):
-    rng, shares, lists = random.Random(seed), Shares(), [[] for _ in range(30)]
-    shares.grow(30)
-    for _ in range(400):
-        chosen = rng.sample(range(30), 5)
-        for index in chosen:
-            size = rng.choice([0, 1, 7, 256, 257, rng.randrange(600)])
-            lists[index] = [rng.random() for _ in range(size)] if rng.random() < 0.5 else [1 / max(1, size)] * size
-        new = [lists[index] for index in chosen]
-        shares.replace(np.array(chosen, ID), packed(np.array(list(map(len, new)), ID), np.concatenate(new)))
-        assert [shares[index].tolist() for index in range(30)] == lists
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -25,6 +25,7 @@ from tagtide.models.accounts.listing import (
 from tagtide.models.accounts.priors import FACTORS, LATELY
 from tagtide.state.graph.blocks import first_hop, mark_barred
 from tagtide.state.graph.recency import AGES, SORTS, UNDATED_CONTACT, links_to
+from tagtide.state.graph.shares import share_at
 
 EVIDENCE = ("network", "follows_you", "interacts_with_you", "you_interact", "popular")
 TERMS = np.dtype([(name, np.float64) for name in (*EVIDENCE, "interests", *FACTORS, "score")])
@@ -218,7 +219,7 @@ def _strength(network: AccountGraph, own: _User, user: int, ties: Array, index: 
     mutual = own.contacts[ties[index]]["follows_you"] > 0  # Not if they are muted.
     if not network.followees.size[user]:
         return float(mutual * np.sqrt(1 / len(ties)) / dilution(follows))
-    return float((1 + mutual) * np.sqrt(first_hop(network, user)[1][index]) / dilution(follows))
+    return float((1 + mutual) * np.sqrt(share_at(first_hop(network, user)[1], index)) / dilution(follows))
 
 
 @kernel

@@ -33,7 +33,7 @@ class AccountGraph(NamedTuple):
     """The graph as the account kernels read it. Everything is by user."""
 
     followees: Ragged
-    shares: Ragged  # P[u,v], beside each followee.
+    shares: Ragged  # P[u,v]. Read it through `state.graph.shares`.
     followers: Ragged
     declined: Ragged  # Dismissed, or answered and not undismissed since.
     accepted: Ragged

@@ -8,6 +8,7 @@ from tagtide.arrays.top_k import Scored, offer
 from tagtide.models.accounts.features import AccountFeatures, AccountGraph
 from tagtide.models.accounts.listing import HYBRID, NETWORK, POPULAR, Workspace, Workspaces, begin, consider, finish
 from tagtide.state.graph.blocks import first_hop, mark_barred
+from tagtide.state.graph.shares import share_at
 
 
 class TwoHops:
@@ -87,7 +88,8 @@ def credit(network: AccountGraph, workspace: Workspace, users: Array, lists: Arr
                 onward, found = row(network.followees, followee), -1
                 for other in range(len(onward)):
                     found = max(found, other if onward[other] == account else -1)
-                influence = shares[index] * row(network.shares, followee)[found] if found >= 0 else 0.0
+                onward_share = share_at(row(network.shares, followee), found) if found >= 0 else 0.0
+                influence = share_at(shares, index) * onward_share
                 if influence > 0:
                     kept = offer(network.names, workspace.best, kept, 2, followee, influence)
             place["first"], place["second"] = workspace.best.tags[0] * (kept > 0), workspace.best.tags[1] * (kept > 1)
@@ -97,10 +99,12 @@ def credit(network: AccountGraph, workspace: Workspace, users: Array, lists: Arr
 def _spread(network: AccountGraph, workspace: Workspace, user: int) -> int:
     """Leave s(u,x) = Σ P[u,v] · P[v,x] in the workspace's sums. Returns how many accounts were touched."""
     count, sums = 0, workspace.sums
-    for followee, share in zip(*first_hop(network, user)):  # noqa: B905
+    followees, own_shares = first_hop(network, user)
+    for index in range(len(followees)):
+        followee, share = followees[index], share_at(own_shares, index)
         onward, shares = row(network.followees, followee), row(network.shares, followee)
         for other in range(len(onward)):
-            influence = share * shares[other]
+            influence = share * share_at(shares, other)
             workspace.touched[count] = onward[other]
             count += (sums[onward[other]] == 0) & (influence > 0)
             sums[onward[other]] += influence

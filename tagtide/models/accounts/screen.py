@@ -10,7 +10,7 @@ import numpy as np
 
 from tagtide.arrays.kernels import Array, inlined, kernel, prefetch
 from tagtide.arrays.pairs import is_among, pairs_of, rows_of
-from tagtide.arrays.ragged import ID, Ragged, distinct, grown, prefetch_bounds, prefetch_row, row, take
+from tagtide.arrays.ragged import ID, Ragged, cheapest, distinct, grown, prefetch_bounds, prefetch_row, row, take
 from tagtide.models.accounts.blend import (
     BY_LINK,
     FLOOR,
@@ -110,11 +110,11 @@ class Screen:
         if not len(accounts):
             return _NO_PAIRS, False
         direct = _width(accounts, *edges)
-        chosen = np.flatnonzero(_within(direct, budget))
+        chosen = np.flatnonzero(cheapest(direct, budget))
         ties = take(edges.followers, accounts[chosen])
         onward = _width(ties.data, edges.followers, edges.silent_followers, edges.followees)
         paths = direct[chosen] + np.bincount(np.repeat(np.arange(len(chosen)), ties.size), onward, len(chosen))
-        narrow = _within(paths, budget)
+        narrow = cheapest(paths, budget)
         some, pairs = accounts[chosen[narrow]], np.empty(int(paths[narrow].sum()), np.int64)
         floors = FLOOR + POPULARITY * self._accounts.priors.share[some]
         count = _promising(edges, self._bounds, some, floors, weights[chosen[narrow]], pairs)
@@ -132,7 +132,7 @@ def _through_ties(
     ties = distinct(delta.followees_gained, delta.followees_lost)
     if not len(ties):
         return _NOBODY, _NOBODY, _NOBODY, _NO_PAIRS
-    narrow = _within(_width(ties, edges.followers, edges.silent_followers, edges.followees), budget)
+    narrow = cheapest(_width(ties, edges.followers, edges.silent_followers, edges.followees), budget)
     unscreened, ties = _NOBODY if narrow.all() else _tied_to(edges, ties[~narrow]).astype(ID), ties[narrow]
     tied, onward = _tied_to(edges, ties), take(edges.followees, ties)
     users, places, paths = tied.astype(ID), tied >> 32, pairs_of(onward, onward.data)
@@ -155,19 +155,6 @@ def _tied_to(edges: _Adjacency, ties: Array) -> Array:
 
 def _width(users: Array, *relations: Ragged) -> Array:
     return np.asarray(sum(rows.size[users] for rows in relations))
-
-
-def _within(costs: Array, budget: int) -> Array:
-    """A mask of as many as the budget allows, from the cheapest.
-
-    >>> _within(np.array([5, 1, 9, 3]), 8).tolist()
-    [False, True, False, True]
-    """
-    chosen = np.ones(len(costs), bool)
-    if costs.sum() > budget:
-        order = np.argsort(costs)
-        chosen[order] = np.cumsum(costs[order]) <= budget
-    return chosen
 
 
 @kernel

@@ -10,6 +10,7 @@ from tagtide.arrays.top_k import TIE, offer
 from tagtide.models.accounts.features import AccountGraph
 from tagtide.models.accounts.listing import LEAST_SCORE, Workspace, begin, close, is_open
 from tagtide.state.graph.blocks import first_hop, mark_barred
+from tagtide.state.graph.shares import share_at
 
 VOTES = (
     "influence", "followees_following", "adamic_adar", "followers_following", "follows_user", "followed_by_alike",
@@ -99,12 +100,14 @@ def _collect(network: AccountGraph, workspace: Workspace, counts: Votes, user: i
     A followee v adds P[u,v] · P[v,x], 1, and 1 / ln(2 + v's follows in both directions). A follower v adds
     1 / (v's followees · u's followers). A neighbour adds a power of the cosine of their row with the user's.
     """
-    for followee, share in zip(*first_hop(network, user)):  # noqa: B905
+    followees, own_shares = first_hop(network, user)
+    for index in range(len(followees)):
+        followee, share = followees[index], share_at(own_shares, index)
         onward, shares = row(network.followees, followee), row(network.shares, followee)
         rarity = 1 / np.log(2 + len(onward) + network.followers.size[followee])
         for other in range(len(onward)):
             votes = _votes_of(counts, onward[other])
-            votes[_INFLUENCE] += share * shares[other]
+            votes[_INFLUENCE] += share * share_at(shares, other)
             votes[_FOLLOWEES_FOLLOWING] += 1
             votes[_ADAMIC_ADAR] += rarity
     for follower in _unless_crowded(network.followers, user):

@@ -48,11 +48,11 @@ class FacetInferrer:
         self._scratch = PerThread(lambda: (allocate(EVIDENCE), np.zeros(count), np.zeros(count, bool)))
 
     def invalidate(self, context: RankingContext, delta: GraphDelta) -> None:
-        self._neighbourhoods.invalidate(context.network, delta)
         self._meaningful = grown(self._meaningful, len(context.network.idf))
         self.value_of = grown(self.value_of, len(self._meaningful))
         # At each naming, since the id of a forgotten tag is given to another.
         self.look_up(delta.named)
+        self._neighbourhoods.invalidate(context.network, delta, self._meaningful if len(delta.named) else None)
 
     def look_up(self, tags: Array) -> None:
         named = distinct(tags)
@@ -60,8 +60,6 @@ class FacetInferrer:
         for tag, pairs in zip(named.tolist(), self._meanings.take(named), strict=True):
             for pair in reversed(pairs):  # Where spellings of one tag disagree, the file's first counts.
                 self.value_of[tag, self.facets.index(pair[0])], self._meaningful[tag] = self._ids[pair], 1
-        if len(named):
-            self._neighbourhoods.weigh(self._meaningful)
 
     def infer(self, context: RankingContext, users: Array) -> Array:
         """For each user and facet, `EVIDENCE` entries: a tag, the value as its origin, and the confidence."""

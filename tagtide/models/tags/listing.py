@@ -7,7 +7,7 @@ import numpy as np
 from tagtide.arrays.kernels import Array, Threads, inlined, kernel
 from tagtide.arrays.ragged import Ragged
 from tagtide.arrays.top_k import Scored, bar_for, select, to_front
-from tagtide.models.synonyms.dedup import DedupFilter, admit, begin, rule_out
+from tagtide.models.synonyms.dedup import DedupFilter, admit, begin, expect, rule_out
 from tagtide.models.tags.ranker import ENTRY, RankingContext
 from tagtide.state.graph.languages import tag_fits, wanted
 
@@ -74,6 +74,7 @@ def keep_best_of(
     given, count = len(out), fitting(context, user, candidates, count)
     while True:
         size = select(context.network.text, candidates, count, best, limit)
+        expect(dedup, context.synsets, best.tags[:size])
         kept = given = resume(context, user, dedup, out[:given])
         for index in range(size):
             if kept < len(out) and admit(dedup, context.synsets, best.tags[index]):

@@ -8,6 +8,7 @@ from tagtide.arrays.kernels import Array
 from tagtide.arrays.ragged import ID, take
 from tagtide.models.tags.propagation import RowWeights
 from tagtide.state.graph.blocks import gain
+from tagtide.state.graph.shares import with_shares
 from tagtide.state.graph.social_graph import Network
 
 _MOST_PATHS = 200_000  # At each hop; beyond it only the most influential paths are followed.
@@ -57,8 +58,8 @@ def _extend(network: Network, paths: Array, influence: Array, barred: Array) -> 
     strongest = np.argsort(-influence, kind="stable")
     within = np.cumsum(network.followees.size[paths[strongest, -1]]) <= _MOST_PATHS
     strongest = strongest[: max(1, within.sum())]
-    followees, shares = (take(rows, paths[strongest, -1]) for rows in (network.followees, network.shares))
+    followees, shares = with_shares(network.followees, network.shares, paths[strongest, -1])
     longer = np.column_stack([np.repeat(paths[strongest], followees.size, axis=0), followees.data])
-    influence = np.repeat(influence[strongest], followees.size) * shares.data
+    influence = np.repeat(influence[strongest], followees.size) * shares
     shown = (influence > 0) & ~np.isin(followees.data, barred)
     return longer[shown], influence[shown]

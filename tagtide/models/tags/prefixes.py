@@ -65,7 +65,7 @@ class PrefixIndex:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._version = graph, 0
         self._forms, self._tags = np.zeros(0, object), np.zeros(0, ID)
-        self._hashes = np.zeros(0, np.int64)  # By tag, of the text that is indexed: an id may be given to another.
+        self._indexed = np.zeros(0, object)  # By tag, its text or else 0: an id may be given to another.
 
     def find(self, typed: str) -> Array:
         """The pools with a spelling that begins so, and that someone passes on. Marks count only where typed."""
@@ -92,11 +92,11 @@ class PrefixIndex:
         if self._version == statistics.version:
             return
         self._version, count = statistics.version, vocabulary.tags.count
-        hashes = vocabulary.tag_hashes[:count] * (statistics.idf[self._graph.pools.of[:count]] > 0)
-        changed, self._hashes = hashes != grown(self._hashes, count)[:count], hashes
+        texts = np.where(statistics.idf[self._graph.pools.of[:count]] > 0, vocabulary.tags.texts[:count], 0)
+        changed, self._indexed = texts != grown(self._indexed, count)[:count], texts
         if not changed.any():
             return
-        kept, tags = ~changed[self._tags], np.flatnonzero(changed & (hashes != 0))
+        kept, tags = ~changed[self._tags], np.flatnonzero(changed & texts.astype(bool))
         new = sorted((form, tag) for tag in tags.tolist() for form in _forms(vocabulary.tags.texts[tag]))
         forms = np.array([form for form, _ in new], object)
         places = np.searchsorted(self._forms[kept], forms)

@@ -4,7 +4,8 @@ G = T + PT is cached for each user whom someone follows, which makes radius 2 a 
 A stale row of G is computed anew, never patched, so rounding does not pile up. Only the tags that may be suggested have
 a column in it. They are a small part of the vocabulary, so a vector over the columns stays in the processor's cache.
 
-Past its budget, the cache keeps the rows of the most-followed, and the others are summed wherever they are needed.
+Past its budget, the cache keeps the rows of the most-followed. The others are summed wherever they are needed, from
+rows of T that lie all over memory. So the ends of those paths are queued, and then fetched together.
 
 `blend` uses the same cache with other `RowWeights`.
 
@@ -18,29 +19,32 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tagtide.arrays.accumulator import Accumulator, accumulator, add
-from tagtide.arrays.kernels import Array, PerThread, Threads, inlined, kernel
+from tagtide.arrays.kernels import Array, PerThread, Threads, inlined, kernel, prefetch
 from tagtide.arrays.ragged import (
     ID,
     Ragged,
     Rows,
+    blank,
     distinct,
     grown,
     packed,
+    pieces,
     prefetch_bounds,
-    prefetch_row,
     prefetch_whole,
     row,
     take,
 )
 from tagtide.arrays.top_k import Scored, allocate
-from tagtide.state.graph.blocks import first_hop, has_blocks, mark_barred, mark_muted
+from tagtide.state.graph.blocks import any_barred, first_hop, has_blocks, mark_barred, mark_muted
+from tagtide.state.graph.shares import share_at
 from tagtide.state.graph.social_graph import GraphDelta, Network, all_followers
 
 _CELL = np.dtype([("column", np.uint32), ("weight", np.float64)])
-_ROWS_AHEAD = 3
-_LEAST_REST = 1e-3  # Of a cell. It keeps the rounding of a difference well below `TIE`.
+_ROWS_AHEAD, _ENDS_AHEAD = 3, 16
+_MOST_QUEUED = 1024  # Ends of paths, before they are added. Up to as many again can join them.
 _REFILLED = 0.9  # The share of its budget that the cache keeps when it has outgrown it.
 _BATCH = 2**16  # Cells of G that are computed before they are stored: few enough to stay in the processor's cache.
+Hop = tuple[Array, Array]  # Someone's followees, and their row of shares.
 
 
 class RowWeights(NamedTuple):
@@ -58,19 +62,28 @@ class RowWeights(NamedTuple):
         return followees / np.maximum(1.0, followees + self.unseen_followees)
 
 
-_divisor, _confidence = inlined(RowWeights.divisor), inlined(RowWeights.confidence)
+_divisor, confidence_in = inlined(RowWeights.divisor), inlined(RowWeights.confidence)
 LTPA_ROWS = RowWeights()
 
 
 class Matrix(NamedTuple):
-    """G, and what its columns stand for."""
+    """T and G, and what their columns stand for."""
 
     weights: RowWeights
-    rows: Ragged
-    cached: Array  # By user: whether `rows` has theirs.
-    column_of: Array  # By tag. Column 0 takes all tags that have none.
+    held: Ragged  # T. By user, if they have tags: how many, and then the columns of those that have one.
+    rows: Ragged  # G. Empty where they are not cached.
+    partial: bool  # Whether the budget has left any out.
+    column_of: Array  # By tag, or 0.
     tags: Array  # By column, as are the factors.
     factors: Array
+
+
+class _Ends(NamedTuple):
+    """Paths that are queued: the user at whom each ends, its influence, and where their row of T starts."""
+
+    users: Array
+    amounts: Array
+    starts: Array
 
 
 class Propagation(NamedTuple):
@@ -80,47 +93,56 @@ class Propagation(NamedTuple):
     found: Scored  # The result: every tag with s > 0, in no order.
     barred: Array  # By user, while one with blocks is ranked.
     muted: Array  # Those of the barred whom that user has muted.
-    removed: Accumulator  # The part of a row of G that ends at the barred.
+    ends: _Ends
+    queued: Array  # One number: how many of those there are.
 
 
 def _propagation(users: int, tags: int) -> Propagation:
     barred, muted = np.zeros((2, users), bool)
-    return Propagation(accumulator(tags), allocate(tags + 1), barred, muted, accumulator(tags))
+    ends = _Ends._make(np.zeros(2 * _MOST_QUEUED + _ENDS_AHEAD, kind) for kind in (np.uint32, np.float64, np.int64))
+    return Propagation(accumulator(tags), allocate(tags + 1), barred, muted, ends, np.zeros(1, np.int64))
 
 
 class Neighbourhoods:
     """The cache of G."""
 
     def __init__(self, threads: Threads, weights: RowWeights = LTPA_ROWS, megabytes: float = np.inf) -> None:
-        self._weights, self._rows = weights, Rows(_CELL)
-        self._fresh, self._cached = np.zeros((2, 0), bool)  # A row that is not cached can be fresh all the same.
+        self._weights, self._held, self._rows = weights, Rows(np.uint32), Rows(_CELL)
+        self._fresh = np.zeros(0, bool)  # Also a row that is not worth caching.
         self._cells, self._budget, self._least_followers = 0, megabytes * 2**20 / _CELL.itemsize, 0
         self._column_of, self._tags, self._factors = np.zeros(0, np.uint32), np.zeros(1, ID), np.zeros(1)
-        self._threads = threads
+        self._threads, self._prepared = threads, False
         self._storing = Lock()
         self.scratch = PerThread(_propagation)
 
     @property
     def matrix(self) -> Matrix:
-        return Matrix(self._weights, self._rows.view, self._cached, self._column_of, self._tags, self._factors)
+        columns = self._column_of, self._tags, self._factors
+        return Matrix(self._weights, self._held.view, self._rows.view, self._least_followers > 0, *columns)
 
-    def invalidate(self, network: Network, delta: GraphDelta) -> Array:
-        """Returns the rows that were fresh, and are not now."""
-        self._rows.grow(len(network.tags.size))
-        self._fresh, self._cached = (grown(each, len(network.tags.size)) for each in (self._fresh, self._cached))
+    def invalidate(self, network: Network, delta: GraphDelta, factors: Array | None) -> Ragged:
+        """Returns the rows that T had for `tags_changed`.
+
+        `factors` has each tag's, such as its idf, if any has changed. The holders of one that was 0 must be in
+        `tags_changed`.
+        """
+        retagged = delta.tags_changed if len(self._fresh) else np.flatnonzero(network.tags.size).astype(ID)
+        for rows in (self._held, self._rows):
+            rows.grow(len(network.tags.size))
+        self._fresh = grown(self._fresh, len(network.tags.size))
         self._column_of = grown(self._column_of, len(network.idf))
         self.scratch.grow(len(self._fresh), len(self._column_of))
-        changed = delta.edges_changed, delta.tags_changed, all_followers(network, delta.tags_changed)
-        outdated = distinct(*(users[self._fresh[users]] for users in changed))
-        self._fresh[outdated] = False
-        return outdated
-
-    def weigh(self, factors: Array) -> None:
-        """Set each tag's factor, such as its idf. The holders of one that was 0 must be in `tags_changed`."""
-        new = np.flatnonzero((factors > 0) & (self._column_of[: len(factors)] == 0))
-        self._column_of[new] = len(self._tags) + np.arange(len(new))
-        self._tags = np.concatenate([self._tags, new], dtype=ID)
-        self._factors = factors[self._tags]
+        if factors is not None:
+            self._weigh(factors)
+        if self._prepared:
+            for users in (delta.edges_changed, delta.tags_changed, all_followers(network, delta.tags_changed)):
+                self._fresh[users] = False
+        before = self._held.take(delta.tags_changed)
+        for users in pieces(retagged):
+            held = blank(network.tags.size[users] + 1, np.uint32)
+            _columns(network.tags, self._column_of, users, held)
+            self._held.replace(users, held)
+        return before
 
     def prepare(self, network: Network, users: Array, radius: int) -> None:
         """Compute the stale rows that these users' scores will read."""
@@ -128,27 +150,27 @@ class Neighbourhoods:
             return
         if radius == 3:
             users = distinct(take(network.followees, users).data)
-        stale = np.empty(min(network.followees.size[users].sum(), len(self._fresh)), ID)
+        stale, self._prepared = np.empty(min(network.followees.size[users].sum(), len(self._fresh)), ID), True
         self._compute(network, np.sort(stale[: _claim_stale(network.followees, users, self._fresh, stale)]))
 
-    def renew(self, network: Network, users: Array) -> Ragged:
-        """Compute these stale rows at once. Returns what they were."""
-        before, self._fresh[users] = self._rows.take(users), True
-        self._compute(network, users)
-        return before
+    def _weigh(self, factors: Array) -> None:
+        new = np.flatnonzero((factors > 0) & (self._column_of[: len(factors)] == 0))
+        self._column_of[new] = len(self._tags) + np.arange(len(new))
+        self._tags = np.concatenate([self._tags, new], dtype=ID)
+        self._factors = factors[self._tags]
 
     def _compute(self, network: Network, stale: Array) -> None:
         if self._least_followers:
             worth = network.followers.size[stale] >= self._least_followers
-            self._evict(stale[~worth])
+            self._evict(stale[~worth & (self._rows.size[stale] > 0)])
             stale = stale[worth]
-        matrix, before, self._cached[stale] = self.matrix, int(self._rows.size[stale].sum()), True
+        matrix, before = self.matrix, int(self._rows.size[stale].sum())
 
         def compute(thread: int, piece: slice) -> None:
             owners, room = stale[piece], np.empty(_BATCH + len(matrix.tags), _CELL)
             while len(owners):
                 sizes = np.empty(len(owners), ID)
-                count = _neighbourhoods(network, matrix, owners, self.scratch[thread].vector, sizes, room)
+                count = _neighbourhoods(network, matrix, owners, self.scratch[thread], sizes, room)
                 with self._storing:
                     self._rows.replace(owners[:count], packed(sizes[:count], room))
                 owners = owners[count:]
@@ -159,14 +181,25 @@ class Neighbourhoods:
             self._raise_the_bar(network.followers.size)
 
     def _raise_the_bar(self, followers: Array) -> None:
-        users = np.flatnonzero(self._cached)
+        users = np.flatnonzero(self._rows.size)
         cells = np.bincount(followers[users], self._rows.size[users])
         self._least_followers = int(np.searchsorted(cells.cumsum(), self._cells - _REFILLED * self._budget)) + 1
         self._evict(users[followers[users] < self._least_followers])
 
     def _evict(self, users: Array) -> None:
-        self._cells, self._cached[users] = self._cells - int(self._rows.size[users].sum()), False
-        self._rows.point(users, np.zeros(len(users), np.int64), np.zeros(len(users), ID))
+        self._cells -= int(self._rows.size[users].sum())
+        self._rows.free(users)
+
+
+@kernel
+def _columns(tags: Ragged, column_of: Array, users: Array, out: Ragged) -> None:
+    for position in range(len(users)):
+        held, columns = row(tags, users[position]), row(out, position)
+        columns[0], size = len(held), min(1, len(held))
+        for tag in held:
+            columns[size] = column_of[tag]
+            size += columns[size] > 0
+        out.size[position] = size
 
 
 @kernel
@@ -184,125 +217,133 @@ def _claim_stale(followees: Ragged, users: Array, fresh: Array, stale: Array) ->
 
 @kernel
 def _neighbourhoods(
-    network: Network, matrix: Matrix, users: Array, vector: Accumulator, sizes: Array, out: Array
+    network: Network, matrix: Matrix, users: Array, scratch: Propagation, sizes: Array, out: Array
 ) -> int:
     """G[u] = T[u] + Σ P[u,v] · T[v], row after row until `out` holds a batch. Returns how many rows that is."""
-    end, last = 0, len(users) - 1
+    vector, end, last = scratch.vector, 0, len(users) - 1
     for position in range(len(users)):
-        # Each of these needs what the one before has fetched.
-        prefetch_whole(network.followees, users[min(position + 3, last)])
-        prefetch_whole(network.shares, users[min(position + 3, last)])
-        prefetch_bounds(network.tags, row(network.followees, users[min(position + 2, last)]))
-        prefetch_row(network.tags, row(network.followees, users[min(position + 1, last)]))
-        start = end
-        for column in vector.touched[: _one_hop(network, matrix, users[position], vector)]:
+        prefetch_hop(network, users[min(position + 2, last)])
+        prefetch_bounds(matrix.held, row(network.followees, users[min(position + 1, last)]))
+        user, start = users[position], end
+        for column in vector.touched[: one_hop(matrix, user, hop_from(network, user), scratch)]:
             out[end]["column"], out[end]["weight"] = column, vector.sums[column]
             vector.sums[column] = 0.0
-            end += column > 0
+            end += 1
         sizes[position] = end - start
         if end >= _BATCH:
             return position + 1
     return len(users)
 
 
-@kernel
-def add_tags(tags: Ragged, matrix: Matrix, user: int, influence: float, vector: Accumulator, size: int) -> int:
-    """Add influence · T[user] to a vector that has `size` columns. Returns its new size."""
-    held = row(tags, user)
-    amount = influence / _divisor(matrix.weights, len(held))
-    for tag in held[: len(held) if influence > 0 else 0]:
-        size = add(vector, size, matrix.column_of[tag], amount)
+@inlined
+def add_tags(held: Array, weights: RowWeights, influence: float, vector: Accumulator, size: int) -> int:
+    """Add influence · a row of T to a vector that has `size` columns. Returns its new size."""
+    amount = influence / _divisor(weights, held[0]) if len(held) else 0.0
+    for column in held[1 : len(held) if amount > 0 else 0]:
+        size = add(vector, size, column, amount)
     return size
 
 
 @kernel
-def _one_hop(network: Network, matrix: Matrix, user: int, vector: Accumulator) -> int:
-    """Sum G[user] in an empty vector."""
-    followees, shares = row(network.followees, user), row(network.shares, user)
-    size = add_tags(network.tags, matrix, user, matrix.weights.own, vector, 0)
-    confidence = _confidence(matrix.weights, len(followees))
-    for index in range(len(followees)):
-        size = add_tags(network.tags, matrix, followees[index], confidence * shares[index], vector, size)
+def queue_hop(matrix: Matrix, hop: Hop, influence: float, blocks: bool, scratch: Propagation, size: int) -> int:
+    """Have influence · Σ share · T[followee] added, at the latest by `add_queued`. With `blocks`, not the barred."""
+    (followees, shares), (users, amounts, _) = hop, scratch.ends
+    for first in range(0, len(followees), _MOST_QUEUED):
+        if scratch.queued[0] > _MOST_QUEUED:
+            size = add_queued(matrix, scratch, size)
+        count = np.uint64(scratch.queued[0])
+        for index in range(first, min(first + _MOST_QUEUED, len(followees))):
+            users[count], amounts[count] = followees[index], influence * share_at(shares, index)
+            prefetch(matrix.held.size, followees[index])
+            count += np.uint64(not (blocks and scratch.barred[followees[index]]))
+        scratch.queued[0] = count
     return size
 
 
 @kernel
-def _add_ending_at(
-    network: Network, matrix: Matrix, user: int, influence: float, barred: bool, scratch: Propagation, size: int
+def add_queued(matrix: Matrix, scratch: Propagation, size: int) -> int:
+    """In passes, none of which has to wait for one fetch from memory before it can begin the next."""
+    (users, amounts, starts), held, tagged = scratch.ends, matrix.held, np.uint64(0)
+    for index in range(scratch.queued[0]):
+        users[tagged], amounts[tagged] = users[index], amounts[index]
+        tagged += np.uint64(held.size[users[index]] > 0)
+    for index in range(np.int64(tagged)):
+        starts[index] = held.start[users[index]]
+    for start in starts[: min(np.int64(tagged), _ENDS_AHEAD)]:
+        prefetch(held.data, start)
+    for index in range(np.int64(tagged)):
+        prefetch(held.data, starts[index + _ENDS_AHEAD])
+        columns = held.data[starts[index] : starts[index] + held.size[users[index]]]
+        size = add_tags(columns, matrix.weights, amounts[index], scratch.vector, size)
+    scratch.queued[0] = 0
+    return size
+
+
+@kernel
+def _queue_row(
+    matrix: Matrix, user: int, hop: Hop, influence: float, blocks: bool, scratch: Propagation, size: int
 ) -> int:
-    """Add influence · G[user] in the order of `_one_hop`: the barred paths to `removed`, or else the others."""
-    marks, vector = scratch.barred, scratch.removed if barred else scratch.vector
-    followees, shares = row(network.followees, user), row(network.shares, user)
-    if marks[user] == barred:
-        size = add_tags(network.tags, matrix, user, influence * matrix.weights.own, vector, size)
-    influence *= _confidence(matrix.weights, len(followees))
-    for index in range(len(followees)):
-        if marks[followees[index]] == barred:
-            size = add_tags(network.tags, matrix, followees[index], influence * shares[index], vector, size)
-    return size
+    """Add or queue influence · G[user], for these followees and shares."""
+    weights = matrix.weights
+    if weights.own and not (blocks and scratch.barred[user]):
+        size = add_tags(row(matrix.held, user), weights, influence * weights.own, scratch.vector, size)
+    return queue_hop(matrix, hop, influence * confidence_in(weights, len(hop[0])), blocks, scratch, size)
 
 
 @kernel
-def _add_row_unbarred(
-    network: Network, matrix: Matrix, user: int, influence: float, scratch: Propagation, size: int
-) -> int:
-    """Add influence · G[user] without the paths that end at a barred user.
-
-    Those paths are summed just as G summed them, so a cell that has no other comes to exactly 0. Where little of a cell
-    is left, the difference would be mostly rounding, and the other paths are summed instead.
-    """
-    cells, vector, removed = row(matrix.rows, user), scratch.vector, scratch.removed
-    count, precise = _add_ending_at(network, matrix, user, 1.0, True, scratch, 0), True
-    for cell in cells[: len(cells) if count else 0]:
-        rest = cell["weight"] - removed.sums[cell["column"]]
-        precise &= rest == 0 or rest > _LEAST_REST * cell["weight"]
-    if precise:
-        for cell in cells:
-            amount = influence * (cell["weight"] - removed.sums[cell["column"]])
-            if amount > 0:
-                size = add(vector, size, cell["column"], amount)
-    else:
-        size = _add_ending_at(network, matrix, user, influence, False, scratch, size)
-    for column in removed.touched[:count]:
-        removed.sums[column] = 0.0
-    return size
+def one_hop(matrix: Matrix, user: int, hop: Hop, scratch: Propagation) -> int:
+    """Sum G[user] in the empty vector."""
+    return add_queued(matrix, scratch, _queue_row(matrix, user, hop, 1.0, False, scratch, 0))
 
 
 @kernel
 def add_two_hops(
-    network: Network,
-    matrix: Matrix,
-    hop: tuple[Array, Array],
-    influence: float,
-    blocks: bool,
-    scratch: Propagation,
-    size: int,
+    network: Network, matrix: Matrix, hop: Hop, influence: float, blocks: bool, scratch: Propagation, size: int
 ) -> int:
-    """Add influence · Σ share · G[followee] over one hop. With `blocks`, leave out what `mark_paths` has ruled out."""
-    (followees, shares), vector = hop, scratch.vector
-    prefetch_row(matrix.rows, followees)
+    """Add or queue influence · Σ share · G[followee]. With `blocks`, leave out what `mark_paths` has ruled out."""
+    (followees, shares), vector, cached = hop, scratch.vector, matrix.rows.size
     for followee in followees[:64]:
-        if blocks or not matrix.cached[followee]:
-            prefetch_whole(network.followees, followee)
+        if cached[followee]:
+            prefetch(matrix.rows.data, matrix.rows.start[followee])
+        if blocks or not cached[followee]:
+            prefetch_hop(network, followee)
     for index in range(len(followees)):
-        if index + _ROWS_AHEAD < len(followees):
+        if index + _ROWS_AHEAD < len(followees) and cached[followees[index + _ROWS_AHEAD]]:
             prefetch_whole(matrix.rows, followees[index + _ROWS_AHEAD])
-        followee, share = followees[index], influence * shares[index]
-        if blocks and scratch.muted[followee]:
+        followee, share = followees[index], influence * share_at(shares, index)
+        if share == 0 or (blocks and scratch.muted[followee]):
             continue
-        if not matrix.cached[followee]:
-            prefetch_row(network.tags, row(network.followees, followee))
-            size = _add_ending_at(network, matrix, followee, share, False, scratch, size)
-        elif blocks:
-            size = _add_row_unbarred(network, matrix, followee, share, scratch, size)
-        elif share > 0:
+        if cached[followee] and not (blocks and _meets_barred(network, followee, scratch.barred)):
             for cell in row(matrix.rows, followee):
                 size = add(vector, size, cell["column"], share * cell["weight"])
+        else:
+            size = _queue_row(matrix, followee, hop_from(network, followee), share, blocks, scratch, size)
     return size
 
 
 @inlined
-def hop_from(network: Network, user: int) -> tuple[Array, Array]:
+def _meets_barred(network: Network, user: int, barred: Array) -> bool:
+    return bool(barred[user]) or any_barred(barred, row(network.followees, user))
+
+
+@kernel
+def prefetch_hop(network: Network, user: int) -> None:
+    prefetch_whole(network.followees, user)
+    prefetch_whole(network.shares, user)
+
+
+@kernel
+def prefetch_onward(network: Network, matrix: Matrix, user: int) -> None:
+    """What `add_two_hops` reads first, for the user who is ranked next."""
+    followees = row(network.followees, user)
+    prefetch_bounds(matrix.rows, followees)
+    if matrix.partial:
+        prefetch_bounds(network.followees, followees)
+        prefetch_bounds(network.shares, followees)
+
+
+@inlined
+def hop_from(network: Network, user: int) -> Hop:
     """The followees and shares of someone along a path."""
     return row(network.followees, user), row(network.shares, user)
 
@@ -320,16 +361,17 @@ def propagate(network: Network, matrix: Matrix, user: int, radius: int, scratch:
     vector, out, blocks = scratch.vector, scratch.found, has_blocks(network.blocks, user)
     if blocks:
         mark_paths(network, user, scratch, True)
-    size = add_tags(network.own, matrix, user, 1.0, vector, 0)
-    followees, shares = first_hop(network, user)
+    own, size, (followees, shares) = row(network.own, user), 0, first_hop(network, user)
+    for tag in own:
+        size = add(vector, size, matrix.column_of[tag], 1 / _divisor(matrix.weights, len(own)))
     if radius == 2:
         size = add_two_hops(network, matrix, (followees, shares), 1.0, blocks, scratch, size)
     else:
-        for index in range(len(followees)):
-            size = add_tags(network.tags, matrix, followees[index], shares[index], vector, size)
-            if radius == 3:
-                hop = hop_from(network, followees[index])
-                size = add_two_hops(network, matrix, hop, shares[index], blocks, scratch, size)
+        size = queue_hop(matrix, (followees, shares), 1.0, False, scratch, size)
+    for index in range(len(followees) if radius == 3 else 0):
+        hop = hop_from(network, followees[index])
+        size = add_two_hops(network, matrix, hop, share_at(shares, index), blocks, scratch, size)
+    size = add_queued(matrix, scratch, size)
     if blocks:
         mark_paths(network, user, scratch, False)
     count = 0

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tagtide.arrays.kernels import Array
+from tagtide.arrays.slots import Slots
 from tagtide.models.synonyms.dedup import Synsets
 from tagtide.state.graph.languages import Spoken
 from tagtide.state.graph.social_graph import GraphDelta, Network
@@ -32,9 +33,11 @@ class Published(Protocol):
     """The lists that were last published, as a screen needs them."""
 
     tolerance: float
+    slots: Slots
 
-    def scores_by_user(self, users: int) -> Array:
-        """A row of scores for each of at least so many users."""
+    @property
+    def scores(self) -> Array:
+        """A row for each slot."""
 
 
 class Ranker(Protocol):

@@ -6,11 +6,12 @@ import numpy as np
 
 from tagtide.arrays.kernels import Array
 from tagtide.arrays.pairs import pairs_of, rows_of
-from tagtide.arrays.ragged import ID, Rows, differ, distinct, grown, pieces, take
+from tagtide.arrays.ragged import ID, Rows, differ, distinct, grown, pieces
 from tagtide.arrays.relation import Relation
 from tagtide.state.facts import Kind, of_kinds
 from tagtide.state.graph.blocks import Blocks, Mutes
 from tagtide.state.graph.expiry import Expiry, keys_in_force
+from tagtide.state.graph.shares import with_shares
 from tagtide.state.graph.weights import Follows
 from tagtide.state.tables import Tables
 
@@ -71,11 +72,11 @@ class Barring:
         """Keep the first hop of those of the users who mute anyone."""
         if not len(places := np.flatnonzero(self._muted.size[users])):
             return
-        muters, followees, shares = users[places], take(follows.followees, places), take(follows.shares, places)
+        muters, (followees, shares) = users[places], with_shares(follows.followees, follows.shares, places)
         pairs, muted = pairs_of(followees, followees.data), self._muted.take(muters)
         kept = ~np.isin(pairs, pairs_of(muted, muted.data))
-        totals = np.bincount(pairs[kept] >> 32, shares.data[kept], len(muters))
+        totals = np.bincount(pairs[kept] >> 32, shares[kept], len(muters))
         self._gain[muters] = gain = 1 / np.where(totals > 0, totals, np.inf)
         heard = rows_of(pairs[kept], len(muters))
         self._followees.replace(muters, heard)
-        self._shares.replace(muters, heard._replace(data=shares.data[kept] * np.repeat(gain, heard.size)))
+        self._shares.replace(muters, heard._replace(data=shares[kept] * np.repeat(gain, heard.size)))

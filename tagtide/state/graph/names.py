@@ -1,17 +1,13 @@
-"""Small integers, and hashes, for the texts of tags."""
+"""Small integers for the texts of tags."""
 
-import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-import msgspec
 import numpy as np
 
-from tagtide.arrays.kernels import Array, kernel
+from tagtide.arrays.kernels import Array
 from tagtide.arrays.ragged import ID, grown
 
 NOBODY = 0  # The id of the empty text, which is neither a user nor a tag.
-_SEED = secrets.randbits(63)  # Random, so that nobody can choose texts that collide.
-_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class Names(dict[str, int]):
@@ -52,19 +48,3 @@ class Names(dict[str, int]):
         self.texts[unused] = ""
         self._free.extend(unused.tolist())
         return unused
-
-
-def hashes_of(texts: Sequence[object]) -> Array:
-    """64 bits for each text, or other JSON value, in a fraction of the time that `hash` would take."""
-    hashes = np.empty(len(texts), np.int64)
-    _hash_lines(np.frombuffer(_encode_lines(texts), np.uint8), _SEED, hashes)
-    return hashes
-
-
-@kernel
-def _hash_lines(text: Array, seed: int, out: Array) -> None:
-    line, mixed = 0, seed
-    for byte in text:
-        mixed = (mixed ^ byte) * 0x2545F4914F6CDD1D
-        if byte == ord("\n"):
-            out[line], line, mixed = mixed, line + 1, seed

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.arrays.kernels import Array, Threads
-from tagtide.arrays.ragged import ID, Ragged, distinct, grown, packed, release_scratch, take
+from tagtide.arrays.ragged import ID, Ragged, Rows, distinct, grown, packed, release_scratch, take
 from tagtide.arrays.relation import Relation
 from tagtide.settings import Settings
 from tagtide.state.fact_table import true_keys
@@ -21,11 +21,12 @@ from tagtide.state.graph.languages import Languages
 from tagtide.state.graph.names import NOBODY
 from tagtide.state.graph.pools import Pooling, Pools
 from tagtide.state.graph.user_tags import TagChanges, UserTags
-from tagtide.state.graph.weights import Shares, Weights
+from tagtide.state.graph.weights import Weights
 from tagtide.state.tables import Tables
 
 # They give a user no profile. A hashtag expires, and is removed at no fixed moment.
 _UNTELLING = Kind.BLANK, Kind.HIDDEN, Kind.ACTIVE, Kind.SHOWN_TAG, Kind.HASHTAG, Kind.VARIANT
+_MOST_REMEMBERED = 50_000  # Users.
 
 
 class Network(NamedTuple):
@@ -36,7 +37,7 @@ class Network(NamedTuple):
     """
 
     followees: Ragged
-    shares: Ragged  # P[u,v], beside each followee.
+    shares: Ragged  # P[u,v]. Read it through `state.graph.shares`.
     followers: Ragged
     tags: Ragged  # Those that a user passes on, and the statistics count: held tags and the most used hashtags.
     held_by: Ragged
@@ -73,6 +74,7 @@ class GraphDelta(NamedTuple):
     profiled: Array  # Their profile facts changed.
     posted: Array  # Perhaps only their posts or their day of activity did.
     toggled: Array  # Tags of the vocabulary, not pools: those that came into use or fell out of it.
+    old_follows: tuple[Ragged, Ragged] | None  # The followees and shares that `edges_changed` had, if they are few.
 
 
 class Graph:
@@ -91,7 +93,7 @@ class Graph:
         self.listed = np.zeros(0, bool)  # Gets a list: one of the M, or present with a profile.
         self._barring = Barring(tables)
         self._suspended = Relation()
-        self._shares = Shares()
+        self._shares = Rows(np.float64)
         self._has_profile = np.zeros(0, bool)
         self._counted = np.zeros(0, bool)  # One of the M.
         self._population = 0
@@ -183,6 +185,9 @@ class Graph:
         )
         privacy_changed = distinct(visibility_changed, self._following_any(blocked, blockers), *cut_off)
         edges_changed = distinct(linked, privacy_changed, self._aged())
+        old_follows = None
+        if len(edges_changed) <= _MOST_REMEMBERED:
+            old_follows = self.follows.forward.take(edges_changed), self._shares.take(edges_changed)
         followers_changed = self.follows.renew(edges_changed, self._weigh, self.silent)
         relisted = self._recount(distinct(described, edges_changed, followers_changed))
         # When a celebrity hides, a million users may lose their lists. They must not crowd out those who acted.
@@ -206,6 +211,7 @@ class Graph:
             described,
             posted,
             toggled,
+            old_follows,
         )
 
     def _grow(self) -> None:

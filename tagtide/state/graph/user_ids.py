@@ -119,6 +119,12 @@ class Users:
         _enter_all(self.table, self.count)
 
 
+@inlined
+def name_of(table: Table, user: int) -> Array:
+    """As UTF-8."""
+    return table.text[table.ends[max(0, user - 1)] : table.ends[user]]
+
+
 @kernel
 def _strings(data: Array, spans: Array) -> int:
     """Find where each string starts and ends, passing over zeros and the headers of arrays. Returns their number."""
@@ -170,8 +176,8 @@ def _enter_all(table: Table, count: int) -> None:
     """Fill the cells, which are empty, from the names."""
     for user in range(1, count):
         later = min(user + _LOOK_AHEAD, count - 1)
-        prefetch(table.cells, _home(table, table.text[table.ends[later - 1] : table.ends[later]]))
-        name = table.text[table.ends[user - 1] : table.ends[user]]
+        prefetch(table.cells, _home(table, name_of(table, later)))
+        name = name_of(table, user)
         if len(name):
             tail, place = _find(table, name)
             cell = table.cells[place]

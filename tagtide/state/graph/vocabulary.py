@@ -1,13 +1,12 @@
 """The tags that users have named, and the ways in which they spelt them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-import msgspec
 import numpy as np
 
 from tagtide.arrays.kernels import Array
-from tagtide.arrays.ragged import ID, Rows, grouped, grown, packed
-from tagtide.state.graph.names import NOBODY, Names, hashes_of
+from tagtide.arrays.ragged import ID, Rows, grouped, grown, rows_of_bytes
+from tagtide.state.graph.names import NOBODY, Names
 from tagtide.text import normalise, tidy
 
 
@@ -20,9 +19,7 @@ class Vocabulary:
         self.tag_of = np.zeros(1, ID)  # By spelling. NOBODY for one that comes out empty.
         self.variants = Rows(ID)  # By tag: its spellings.
         self.text = Rows(np.uint8)  # By tag: UTF-8, whose byte order is the order of code points.
-        self.quoted_tags = Rows(np.uint8)  # As JSON strings.
-        self.quoted_spellings = Rows(np.uint8)
-        self.tag_hashes, self.spelling_hashes = np.zeros(1, np.int64), np.zeros(1, np.int64)  # Of their texts.
+        self.spelling_text = Rows(np.uint8)
         self._index_new()
 
     def spelling_ids(self, typed: Iterable[str]) -> Array:
@@ -52,17 +49,10 @@ class Vocabulary:
         self.tag_of[spellings] = self.tags.ids(map(normalise, self.spellings.texts[spellings]))
         self.variants.grow(self.tags.count)
         self.variants.extend(*grouped(self.tag_of[spellings], spellings))
-        tags = self.tags.take_added()
-        _store(self.text, tags, self.tags, str.encode)
-        _store(self.quoted_tags, tags, self.tags, msgspec.json.encode)
-        _store(self.quoted_spellings, spellings, self.spellings, msgspec.json.encode)
-        self.tag_hashes = grown(self.tag_hashes, self.tags.count)
-        self.tag_hashes[tags] = hashes_of(self.tags.texts[tags].tolist())
-        self.spelling_hashes = grown(self.spelling_hashes, self.spellings.count)
-        self.spelling_hashes[spellings] = hashes_of(self.spellings.texts[spellings].tolist())
+        _store(self.text, self.tags.take_added(), self.tags)
+        _store(self.spelling_text, spellings, self.spellings)
 
 
-def _store(rows: Rows, ids: Array, names: Names, encode: Callable[[str], bytes]) -> None:
-    encoded = list(map(encode, names.texts[ids]))
+def _store(rows: Rows, ids: Array, names: Names) -> None:
     rows.grow(names.count)
-    rows.replace(ids, packed(np.fromiter(map(len, encoded), ID), np.frombuffer(bytearray().join(encoded), np.uint8)))
+    rows.replace(ids, rows_of_bytes(list(map(str.encode, names.texts[ids]))))

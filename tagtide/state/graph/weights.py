@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.arrays.kernels import Array, kernel
-from tagtide.arrays.ragged import ID, Ragged, Rows, blank, grown, row
+from tagtide.arrays.ragged import ID, Ragged, blank, grown, row
 from tagtide.settings.ranking import WeightSettings
 from tagtide.state.facts import INTERACTION_OF, INTERACTIONS, Kind
 from tagtide.state.graph.blocks import Blocks, mark_barred
 from tagtide.state.tables import Tables, is_spent
 
-_MOST_ALIKE = 256
 _INTERACTIONS = len(INTERACTIONS)
 
 
@@ -19,7 +18,7 @@ class Follows(NamedTuple):
     """Some users' follows, a row for each."""
 
     followees: Ragged
-    shares: Ragged  # P[u,v], beside each followee.
+    shares: Ragged  # P[u,v], as `shares` describes.
     suspended: Ragged  # Follows that count for nothing while the user is absent, or the other silent or barred.
 
 
@@ -37,21 +36,6 @@ class _Counts(NamedTuple):
 
     places: Array  # By target: its row of `sums`, or 0, a row of zeros. All 0 between users.
     sums: Array  # A column for each kind of interaction.
-
-
-class Shares(Rows):
-    """Rows of P. A user without interactions weighs all followees alike, so one row serves all who follow as many."""
-
-    def __init__(self) -> None:
-        sizes = np.arange(1, _MOST_ALIKE + 1)
-        super().__init__(np.float64, common=np.repeat(1 / sizes, sizes))
-
-    def replace(self, indices: Array, rows: Ragged) -> None:
-        alike = np.empty(len(indices), bool)
-        _mark_alike(rows, alike)
-        size = rows.size[alike]
-        self.point(indices[alike], size * (size - 1) // 2, size)
-        super().replace(indices[~alike], Ragged(rows.start[~alike], rows.size[~alike], rows.data))
 
 
 class Weights:
@@ -87,7 +71,7 @@ def _weigh(edges: Ragged, users: Array, rules: _Rules, counts: _Counts, barred: 
         interacted = _add_counts(facts, rules.decay, counts)
         mark_barred(rules.blocks, user, barred, True)
         followees, shares, suspended = row(out.followees, position), row(out.shares, position), out.suspended
-        kept, set_aside, total = 0, 0, 0.0
+        kept, heavier, set_aside, total = 0, 0, 0, 0.0
         for fact in facts:
             if fact["kind"] != Kind.FOLLOW or fact["value"] == 0:
                 continue
@@ -100,11 +84,16 @@ def _weigh(edges: Ragged, users: Array, rules: _Rules, counts: _Counts, barred: 
             for kind in range(_INTERACTIONS if interacted else 0):
                 weight += rules.interactions[kind] * max(0.0, counts.sums[counts.places[target], kind])
             followees[kept], shares[kept] = target, weight
+            if weight != rules.follow:
+                followees[kept], shares[kept] = followees[heavier], shares[heavier]
+                followees[heavier], shares[heavier] = target, weight
+                heavier += 1
             kept += 1
             total += weight
-        for index in range(kept if total > 0 else 0):
+        stored = min(kept, heavier + 1)
+        for index in range(stored if total > 0 else 0):
             shares[index] /= total
-        out.followees.size[position], out.shares.size[position], suspended.size[position] = kept, kept, set_aside
+        out.followees.size[position], out.shares.size[position], suspended.size[position] = kept, stored, set_aside
         mark_barred(rules.blocks, user, barred, False)
         for fact in facts[: len(facts) if interacted else 0]:
             counts.places[fact["key"]] = 0
@@ -125,12 +114,3 @@ def _add_counts(facts: Array, decay: Array, counts: _Counts) -> bool:
                     counts.sums[found, kind] = 0.0
             counts.sums[counts.places[fact["key"]], INTERACTION_OF[fact["kind"]]] += fact["value"] * factor
     return found > 0
-
-
-@kernel
-def _mark_alike(rows: Ragged, alike: Array) -> None:
-    for position in range(len(alike)):
-        shares = row(rows, position)
-        alike[position] = len(shares) <= _MOST_ALIKE
-        for share in shares:
-            alike[position] &= share == 1 / len(shares)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tagtide.arrays.kernels import Array
 from tagtide.arrays.ragged import ID, distinct, grown
-from tagtide.engine.rendering import rounded
+from tagtide.engine.json_text import rounded
 from tagtide.state.formats import COOCCURRENCE, FORMAT, TAG_COUNTS
 from tagtide.state.graph.social_graph import Graph
 from tagtide.state.store import Store

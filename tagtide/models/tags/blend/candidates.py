@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tagtide.arrays.kernels import Array, inlined, kernel
-from tagtide.arrays.ragged import row
+from tagtide.arrays.ragged import ID, row
 from tagtide.arrays.top_k import TIE, Scored
 from tagtide.models.tags.blend.scoring import Model, Scratch, own_count, value_of, weight_of_own
 from tagtide.state.graph.social_graph import Network
@@ -31,16 +31,20 @@ _ROUNDING = 2e-6  # More than scores can be off by, from terms in single precisi
 
 
 class Kept(NamedTuple):
-    """By user. With no rows, nothing is kept."""
+    """By slot. With no rows, nothing is kept."""
 
+    slots: Array  # By user.
     summaries: Array
     candidates: Array  # A row for each, best first.
-    digests: Array  # Not by user but by tag: a hash of what it adds to its holders' scores.
+    published: Array  # A row of scores for each.
+    tolerance: float
+    digests: Array  # By tag: a hash of what it adds to its holders' scores.
     drift: float  # The sum so far of `scoring.greatest_move`.
     floor: float  # `scoring.drift_floor`.
 
 
-NOTHING_KEPT = Kept(np.zeros(0, SUMMARY), np.zeros((0, 0), CANDIDATE), np.zeros(0, np.int64), 0.0, 0.0)
+_NO_ROWS = np.zeros(0, SUMMARY), np.zeros((0, 0), CANDIDATE), np.zeros((0, 0), np.float32)
+NOTHING_KEPT = Kept(np.zeros(0, ID), *_NO_ROWS, 0.0, np.zeros(0, np.int64), 0.0, 0.0)
 
 
 @inlined
@@ -61,7 +65,7 @@ def keep(
     network: Network, model: Model, user: int, scratch: Scratch, best: Scored, size: int, entries: Array, kept: Kept
 ) -> None:
     """Keep the first of the `size` candidates in `best`, of which Step 3 has made the list `entries`."""
-    summary, candidates, place = kept.summaries[user], kept.candidates[user], 0
+    summary, candidates, place = kept.summaries[kept.slots[user]], kept.candidates[kept.slots[user]], 0
     for index in range(min(size, len(candidates))):
         candidate, column = candidates[index], model.matrix.column_of[best.tags[index]]
         candidate["reach"], candidate["together"] = scratch.reach[column], scratch.own.sums[column]
@@ -93,9 +97,9 @@ def revise(candidate: np.void, m: int, reach: float, together: float) -> bool:
 
 
 @kernel
-def judge(popularity: Array, factors: Array, kept: Kept, user: int, published: Array, tolerance: float) -> int:
-    """Compare the list that the user's candidates give, with today's π, with the one whose scores were `published`."""
-    summary, candidates = kept.summaries[user], kept.candidates[user]
+def judge(popularity: Array, factors: Array, kept: Kept, slot: int) -> int:
+    """Compare the list that a user's candidates give, with today's π, with the one that was published."""
+    summary, candidates, published = kept.summaries[slot], kept.candidates[slot], kept.published[slot]
     bar, bar_popularity, place, tied = np.inf, 0.0, 0, True
     for index in range(summary["size"]):
         candidate = candidates[index]
@@ -107,7 +111,7 @@ def judge(popularity: Array, factors: Array, kept: Kept, user: int, published: A
         if index < summary["depth"]:
             bar, bar_popularity, tied = score, popularity[column], True
         if candidate["column"] & _LISTED:
-            if abs(score - published[place]) > (tolerance - _ROUNDING) * min(score, published[place]):
+            if abs(score - published[place]) > (kept.tolerance - _ROUNDING) * min(score, published[place]):
                 return CHANGED
             place += 1
     others = (summary["bound"] + kept.floor) * np.exp(max(0.0, kept.drift - summary["drift"])) - kept.floor

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tagtide.arrays.kernels import Array, PerThread, Threads, kernel
-from tagtide.arrays.ragged import ID, prefetch_bounds, prefetch_whole, row, take
+from tagtide.arrays.ragged import ID, prefetch_bounds, row, take
 from tagtide.arrays.top_k import TIE, Scored, allocate, beats
 from tagtide.models.synonyms.dedup import DedupFilter, DedupFilters
 from tagtide.models.tags.blend import scoring
@@ -12,9 +12,11 @@ from tagtide.models.tags.blend.scoring import Model, Scorer, Scratch
 from tagtide.models.tags.blend.screen import Screen
 from tagtide.models.tags.listing import keep_best_of, on_threads
 from tagtide.models.tags.paths import PathWeights
+from tagtide.models.tags.propagation import prefetch_hop, prefetch_onward
 from tagtide.models.tags.ranker import FROM_NETWORK, FROM_POPULARITY, Published, RankingContext
 from tagtide.settings.ranking import TagSettings
 from tagtide.state.graph.blocks import first_hop_rows
+from tagtide.state.graph.shares import with_shares
 from tagtide.state.graph.social_graph import GraphDelta, Network
 
 
@@ -41,9 +43,9 @@ class Blend:
         return self._screen
 
     def invalidate(self, context: RankingContext, delta: GraphDelta) -> bool:
-        outdated = self._scorer.invalidate(context, delta)
+        old_tags = self._scorer.invalidate(context, delta)
         self._best.grow(len(context.network.idf))
-        return self._screen is not None and self._screen.invalidate(context, delta, outdated)
+        return self._screen is not None and self._screen.invalidate(context, delta, old_tags)
 
     def rank(self, context: RankingContext, users: Array, length: int) -> Array:
         model = self._scorer.prepare(context, users)
@@ -63,8 +65,8 @@ class Blend:
         count, found = scoring.score(network, model, user, scratch), scratch.propagation.found
         tags, weight = found.tags[:count], scoring.weight_of_near(network, user)
         columns = model.matrix.column_of[tags]
-        followees, shares = (rows.at(user) for rows in first_hop_rows(network, user))
-        held = take(network.tags, followees)
+        followees, shares = with_shares(*first_hop_rows(network, user), np.array([user]))
+        held = take(network.tags, followees.data)
         amounts = weight * shares / scoring.ROWS.divisor(held.size)
         near = np.bincount(held.data, np.repeat(amounts, held.size), len(network.idf))[tags]
         reach = scratch.reach[columns]
@@ -97,10 +99,10 @@ def extend(
     network, limit = context.network, max(out.shape[1] + 2, kept.candidates.shape[1] + 1)
     for position in range(len(users)):
         user, following = users[position], users[min(position + 1, len(users) - 1)]
-        prefetch_bounds(model.matrix.rows, row(network.followees, following))
+        prefetch_hop(network, users[min(position + 2, len(users) - 1)])
+        prefetch_onward(network, model.matrix, following)
         prefetch_bounds(network.tags, row(network.followees, following))
         prefetch_bounds(network.cooccurrence, row(network.own, following))
-        prefetch_whole(network.shares, following)
         count = scoring.score(network, model, user, scratch)
         filled, size = keep_best_of(context, user, scratch.propagation.found, count, best, limit, dedup, out[position])
         _name_origins(network, model, user, scratch, out[position, :filled])

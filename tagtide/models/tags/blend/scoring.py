@@ -18,7 +18,7 @@ import numpy as np
 
 from tagtide.arrays.accumulator import Accumulator, accumulator, add
 from tagtide.arrays.kernels import Array, PerThread, Threads, inlined, kernel
-from tagtide.arrays.ragged import row
+from tagtide.arrays.ragged import Ragged, row
 from tagtide.arrays.top_k import Scored, allocate
 from tagtide.models.tags.popular import TopTags
 from tagtide.models.tags.propagation import (
@@ -26,13 +26,15 @@ from tagtide.models.tags.propagation import (
     Neighbourhoods,
     Propagation,
     RowWeights,
-    add_tags,
+    add_queued,
     add_two_hops,
     hop_from,
     mark_paths,
+    queue_hop,
 )
 from tagtide.models.tags.ranker import RankingContext
 from tagtide.state.graph.blocks import first_hop, has_blocks
+from tagtide.state.graph.shares import share_at
 from tagtide.state.graph.social_graph import GraphDelta, Network
 
 FAR, _OWN, POPULARITY = 20.0, 4.0, 4.0
@@ -81,14 +83,15 @@ class Scorer:
     def model(self) -> Model:
         return Model(self.neighbourhoods.matrix, self.radius, self._popularity, self._least_common, self._popular)
 
-    def invalidate(self, context: RankingContext, delta: GraphDelta) -> Array:
-        """Returns the rows of G that have become stale."""
-        outdated = self.neighbourhoods.invalidate(context.network, delta)
-        self._terms.grow(len(context.network.idf))
-        if context.version != self._version:
-            self._version = context.version
-            self._weigh(context)
-        return outdated
+    def invalidate(self, context: RankingContext, delta: GraphDelta) -> Ragged:
+        """Returns the rows that T had for `tags_changed`."""
+        network, moved, self._version = context.network, context.version != self._version, context.version
+        self._terms.grow(len(network.idf))
+        tagged = max(1, int(np.count_nonzero(network.tags.size))) if moved else 0
+        before = self.neighbourhoods.invalidate(network, delta, self._factors(network, tagged) if moved else None)
+        if moved:
+            self._choose_popular(context, tagged)
+        return before
 
     def prepare(self, context: RankingContext, users: Array) -> Model:
         """What `score` needs for these users. Call it from one thread."""
@@ -108,12 +111,14 @@ class Scorer:
     def scratch(self, thread: int) -> Scratch:
         return Scratch(self.neighbourhoods.scratch[thread], *self._terms[thread])
 
-    def _weigh(self, context: RankingContext) -> None:
-        network = context.network
-        tagged, tags = max(1, int(np.count_nonzero(network.tags.size))), np.flatnonzero(network.idf)
+    def _factors(self, network: Network, tagged: int) -> Array:
+        tags = np.flatnonzero(network.idf)
         factors, shares = np.zeros(len(network.idf)), network.holders[tags] / tagged
         factors[tags] = (shares + _RARITY_FLOOR) ** -self._specificity / (shares + _LIFT_FLOOR)
-        self.neighbourhoods.weigh(factors)
+        return factors
+
+    def _choose_popular(self, context: RankingContext, tagged: int) -> None:
+        network = context.network
         matrix, top = self.neighbourhoods.matrix, self._top_tags.top(context, _MOST_POPULAR).tags
         least = network.holders[top[:_ALWAYS_COMMON]].min(initial=int(np.ceil(np.sqrt(tagged))))
         self._popularity, self._least_common = network.holders[matrix.tags] / tagged, float(least / tagged)
@@ -182,15 +187,13 @@ def _add_network(network: Network, model: Model, user: int, scratch: Propagation
         mark_paths(network, user, scratch, True)
     if model.radius > 1:
         size = add_two_hops(network, matrix, (followees, shares), FAR, blocks, scratch, size)
-    weight = weight_of_near(network, user)
-    for index in range(len(followees)):
-        size = add_tags(network.tags, matrix, followees[index], weight * shares[index], scratch.vector, size)
-        if model.radius == 3:
-            hop = hop_from(network, followees[index])
-            size = add_two_hops(network, matrix, hop, FAR * shares[index], blocks, scratch, size)
+    size = queue_hop(matrix, (followees, shares), weight_of_near(network, user), False, scratch, size)
+    for index in range(len(followees) if model.radius == 3 else 0):
+        hop = hop_from(network, followees[index])
+        size = add_two_hops(network, matrix, hop, FAR * share_at(shares, index), blocks, scratch, size)
     if blocks:
         mark_paths(network, user, scratch, False)
-    return size
+    return add_queued(matrix, scratch, size)
 
 
 @kernel
@@ -198,8 +201,9 @@ def weight_of_near(network: Network, user: int) -> float:
     """What (PS)[u] is multiplied by."""
     (followees, shares), k, total = first_hop(network, user), 0, 0.0
     for index in range(len(followees)):
-        tagged = (network.tags.size[followees[index]] > 0) & (shares[index] > 0)
-        k, total = k + tagged, total + tagged * shares[index]
+        share = share_at(shares, index)
+        tagged = (network.tags.size[followees[index]] > 0) & (share > 0)
+        k, total = k + tagged, total + tagged * share
     return np.sqrt(k * np.sqrt(k)) / total if k else 0.0
 
 

@@ -17,6 +17,7 @@ from tagtide.models.tags.learned.summaries import (
     without_barred,
 )
 from tagtide.state.graph.blocks import any_barred, first_hop, has_blocks, mark_barred
+from tagtide.state.graph.shares import share_at
 from tagtide.state.graph.social_graph import Network
 
 # docs/rankers.md says what each means. A model is only good for the signals that it was trained on, so one whose
@@ -63,7 +64,7 @@ def gather(
     mark_barred(network.blocks, user, scratch.barred, True)
     size, (followees, shares) = 1, first_hop(network, user)
     for index in range(len(followees)):
-        other, share = followees[index], rounded_share(shares[index])
+        other, share = followees[index], rounded_share(share_at(shares, index))
         size = _add_neighbour(network, user, other, share, out, size)
         weight = _inverse_root(network.followers.size[other])
         for kind, signal, factor in ((OF_FOLLOWEES, TWO_HOPS, share), (OF_FOLLOWERS, CO_FOLLOWERS, weight)):

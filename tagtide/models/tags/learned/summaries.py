@@ -15,6 +15,7 @@ from tagtide.models.tags.listing import shortlist
 from tagtide.models.tags.ranker import RankingContext
 from tagtide.state.graph.blocks import any_barred
 from tagtide.state.graph.names import NOBODY
+from tagtide.state.graph.shares import share_at
 from tagtide.state.graph.social_graph import Graph, GraphDelta, Network, all_followers
 
 ONE = 2.0**24  # Terms are cut to whole multiples of 1 / ONE, so that they add up alike in any order.
@@ -152,7 +153,7 @@ def _neighbours(network: Network, audience: Ragged, kind: int, user: int, scratc
     others, size, count = row(network.followees if kind == OF_FOLLOWEES else audience, user), 0, 0
     for index in range(len(others)):
         held = row(network.tags, others[index])
-        share = rounded_share(row(network.shares, user)[index]) if kind == OF_FOLLOWEES else 1 / len(others)
+        share = rounded_share(share_at(row(network.shares, user), index)) if kind == OF_FOLLOWEES else 1 / len(others)
         term = np.ceil(share / np.sqrt(max(1, len(held))) * ONE)
         for tag in held[: len(held) if term and not scratch.barred[others[index]] else 0]:
             size = add(scratch.vector, size, np.uint32(tag), term)

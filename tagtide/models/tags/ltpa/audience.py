@@ -8,6 +8,7 @@ from tagtide.arrays.kernels import Array, kernel
 from tagtide.arrays.pairs import rows_of
 from tagtide.arrays.ragged import ID, Ragged, distinct, pieces, row, take
 from tagtide.state.graph.blocks import gain, mark_barred, mark_muted
+from tagtide.state.graph.shares import with_shares
 from tagtide.state.graph.social_graph import Network
 
 _USERS_AT_ONCE = 1024
@@ -23,9 +24,9 @@ def tag_scores(network: Network, tag: int, radius: int) -> Iterator[tuple[Array,
     layers[0, holders] = network.idf[tag] / network.tags.size[holders]
     for hop in range(radius):
         users = distinct(take(network.followers, users).data)
-        followees, shares = take(network.followees, users), take(network.shares, users)
+        followees, shares = with_shares(network.followees, network.shares, users)
         if len(users):
-            layers[hop + 1, users] = np.add.reduceat(layers[hop][followees.data] * shares.data, followees.start)
+            layers[hop + 1, users] = np.add.reduceat(layers[hop][followees.data] * shares, followees.start)
     gains = gain(network.mutes, np.arange(layers.shape[1]))
     totals = layers[1 : radius + 1].sum(axis=0) * gains
     totals[holders] = 0
@@ -48,10 +49,10 @@ def tag_scores(network: Network, tag: int, radius: int) -> Iterator[tuple[Array,
 def _links(network: Network, layers: Array, hops: int) -> Ragged:
     """By user: the followees with whom a path of so many hops to a holder begins, and their shares."""
     users = np.flatnonzero(layers[hops])
-    followees, shares = take(network.followees, users), take(network.shares, users)
+    followees, shares = with_shares(network.followees, network.shares, users)
     leading = layers[hops - 1][followees.data] > 0
     pairs = np.repeat(users << 32, followees.size) | followees.data
-    return rows_of(pairs[leading], layers.shape[1], shares.data[leading])
+    return rows_of(pairs[leading], layers.shape[1], shares[leading])
 
 
 @kernel

@@ -3,12 +3,18 @@
 from typing import NamedTuple
 
 from tagtide.arrays.kernels import Array, PerThread, Threads, kernel
-from tagtide.arrays.ragged import prefetch_bounds, prefetch_whole, row
 from tagtide.arrays.top_k import TIE, Scored, allocate, beats, select
 from tagtide.models.synonyms.dedup import DedupFilter, DedupFilters, admit, begin, expect
 from tagtide.models.tags.listing import fits, fitting, on_threads, resume
 from tagtide.models.tags.ltpa.expansion import Expansions, expand, expansions
-from tagtide.models.tags.propagation import Matrix, Neighbourhoods, Propagation, propagate
+from tagtide.models.tags.propagation import (
+    Matrix,
+    Neighbourhoods,
+    Propagation,
+    prefetch_hop,
+    prefetch_onward,
+    propagate,
+)
 from tagtide.models.tags.ranker import FROM_NETWORK, RankingContext
 from tagtide.settings.ranking import TagSettings
 from tagtide.state.graph.social_graph import GraphDelta
@@ -43,10 +49,8 @@ class Ltpa:
         )
 
     def invalidate(self, context: RankingContext, delta: GraphDelta) -> bool:
-        self._neighbourhoods.invalidate(context.network, delta)
-        if context.version != self._version:
-            self._version = context.version
-            self._neighbourhoods.weigh(context.network.idf)
+        factors, self._version = context.network.idf if context.version != self._version else None, context.version
+        self._neighbourhoods.invalidate(context.network, delta, factors)
         self._jobs.grow(len(context.network.idf))
         return False
 
@@ -73,8 +77,8 @@ def _rank(
     network, k = context.network, job.k
     for position in range(len(users)):
         user, following = users[position], users[min(position + 1, len(users) - 1)]
-        prefetch_bounds(matrix.rows, row(network.followees, following))
-        prefetch_whole(network.shares, following)
+        prefetch_hop(network, users[min(position + 2, len(users) - 1)])
+        prefetch_onward(network, matrix, following)
         candidates = fitting(context, user, scratch.found, propagate(network, matrix, user, job.radius, scratch))
         seeds, selected = 0, 0
         while True:
