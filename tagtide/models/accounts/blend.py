@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tagtide.arrays.hashed_sums import HashedSums, add_to, begin_sums, clear_sums, hashed_sums, place_of, sum_of
 from tagtide.arrays.kernels import Array, PerThread, inlined, kernel, prefetch
 from tagtide.arrays.ragged import ID, Ragged, prefetch_bounds, prefetch_row, prefetch_whole, row
 from tagtide.arrays.top_k import Scored, allocate, offer
@@ -22,7 +23,7 @@ from tagtide.models.accounts.listing import (
     finish,
     is_open,
 )
-from tagtide.models.accounts.priors import FACTORS, LATELY
+from tagtide.models.accounts.priors import CEILINGS, FACTORS, LATELY
 from tagtide.state.graph.blocks import first_hop, mark_barred
 from tagtide.state.graph.recency import AGES, SORTS, UNDATED_CONTACT, links_to
 from tagtide.state.graph.shares import share_at
@@ -53,7 +54,7 @@ class _Known(NamedTuple):
     topics: Ragged
     popular: Array
     share: Array
-    heaviest: float
+    ceilings: Array
     categorised: bool
     links: Ragged  # Of `Recency`.
     approached_by: Ragged  # By account: all who interact with it, and others.
@@ -69,6 +70,7 @@ class _User(NamedTuple):
     categories: Array  # Whether each is theirs, or that of an account which they follow or have accepted.
     openness: Array  # 1 / (1 + their followees): how much counts what they might have acted on long ago.
     strengths: Array  # Of their ties.
+    network: HashedSums  # The term, by account.
     backers: Scored  # Two for each place of their list.
 
 
@@ -106,7 +108,7 @@ class Blend:
     def _run(self, function: Callable[..., None], places: int, *by_user: Array | Ragged) -> None:
         priors = self._accounts.priors
         links, approached_by = priors.recency.links.view, self._accounts.interactions.targets.backward.view
-        limits = priors.heaviest, priors.categorised
+        limits = priors.ceilings, priors.categorised
         known = _Known(
             priors.by_account, priors.topics.view, priors.popular, priors.share, *limits, links, approached_by
         )
@@ -121,7 +123,7 @@ class Blend:
 def _user(users: int, classes: int, places: int) -> _User:
     contacts = np.zeros(users, _CONTACT), np.zeros(users, ID), np.zeros(1, ID)
     interests = np.zeros(classes), np.zeros(classes, bool), np.zeros(1)
-    return _User(*contacts, *interests, np.zeros(users), allocate(2 * places))
+    return _User(*contacts, *interests, np.zeros(users), hashed_sums(min(users, _MOST_READ)), allocate(2 * places))
 
 
 @inlined
@@ -223,34 +225,32 @@ def _strength(network: AccountGraph, own: _User, user: int, ties: Array, index: 
 
 
 @kernel
-def _spread(network: AccountGraph, workspace: Workspace, known: _Known, own: _User, user: int) -> int:
-    """Leave each account's `network` in the workspace's sums. Returns how many accounts were touched."""
-    ties, sums, touched, count = _ties(network, user), workspace.sums, workspace.touched, 0
+def _spread(network: AccountGraph, known: _Known, own: _User, user: int) -> int:
+    """Sum each account's `network`. Returns how many accounts were touched."""
+    ties, paths, count = _ties(network, user), 0, 0
     chosen = network.followees.size[user] > 0  # Anyone can become a follower, so theirs must be established.
     prefetch_row(network.followees, ties)
     for index in range(len(ties)):
         own.strengths[index] = _strength(network, own, user, ties, index)
         if own.strengths[index] > 0:
             prefetch_whole(network.followees, ties[index])
+            paths += network.followees.size[ties[index]]
+    begin_sums(own.network, paths)
     for index in range(len(ties)):
-        if index + 1 < len(ties) and own.strengths[index + 1] > 0:
-            for account in row(network.followees, ties[index + 1]):
-                prefetch(sums, account)
         strength = own.strengths[index]
         if strength > 0:
             for account in row(network.followees, ties[index]):
                 if chosen or known.priors[account]["established"]:
-                    touched[count] = account
-                    count += sums[account] == 0
-                    sums[account] += strength
+                    prefetch(known.ceilings, account)
+                    count = add_to(own.network, count, account, strength)
     return count
 
 
 @inlined
-def _evidence(known: _Known, own: _User, sums: Array, account: int) -> tuple[float, float, float, float, float]:
+def _evidence(known: _Known, own: _User, account: int) -> tuple[float, float, float, float, float]:
     contact, old = own.contacts[account], own.openness[0]
     return (
-        sums[account],
+        sum_of(own.network, account),
         _NEW_FOLLOWER[contact["follows_you"]] + old * (contact["follows_you"] > 0),
         _INTERACTS * (1.0 if contact["interacts_with_you"] > 1 else old * contact["interacts_with_you"]),
         INTERACTED * (1.0 if contact["you_interact"] > 1 else old * contact["you_interact"]),
@@ -259,8 +259,8 @@ def _evidence(known: _Known, own: _User, sums: Array, account: int) -> tuple[flo
 
 
 @inlined
-def _before_interests(known: _Known, own: _User, sums: Array, account: int) -> float:
-    network, follows, interacts, interacted, popular = _evidence(known, own, sums, account)
+def _before_interests(known: _Known, own: _User, account: int) -> float:
+    network, follows, interacts, interacted, popular = _evidence(known, own, account)
     return float((FLOOR + network + follows + interacts + interacted + popular) * known.priors[account]["weight"])
 
 
@@ -282,27 +282,15 @@ def most_interests(network: AccountGraph, categorised: bool, user: int) -> float
 
 
 @kernel
-def _promising(known: _Known, sums: Array, accounts: Array, least: float) -> int:
-    """Move the accounts whose `network` and weight alone reach `least` to the front. Returns how many."""
-    count = 0
-    for index in range(len(accounts)):
-        account = accounts[index]
-        evidence = FLOOR + sums[account]
-        if evidence * known.heaviest >= least and evidence * known.priors[account]["weight"] >= least:
-            accounts[index], accounts[count] = accounts[count], account
-            count += 1
-    return count
-
-
-@kernel
 def _nominate(
     network: AccountGraph, workspace: Workspace, known: _Known, own: _User, accounts: Array, most: float
 ) -> None:
     """Consider those of the accounts that are candidates. `most` is the highest that `interests` can be."""
     for account in accounts:
-        prior, z = known.priors[account], _before_interests(known, own, workspace.sums, account)
-        candidate = prior["credible"] or workspace.sums[account] > 0 or own.contacts[account]["you_interact"] > 0
-        if z * most >= workspace.bar[0] and candidate and is_open(network.eligibility, workspace, account):
+        prior, z = known.priors[account], _before_interests(known, own, account)
+        if z * most < workspace.bar[0] or not is_open(network.eligibility, workspace, account):
+            continue
+        if prior["credible"] or sum_of(own.network, account) > 0 or own.contacts[account]["you_interact"] > 0:
             z *= _interests(known.topics, own, account, prior["category"])
             consider(network.names, network.eligibility, workspace, account, z)
 
@@ -310,30 +298,32 @@ def _nominate(
 @kernel
 def _extend(network: AccountGraph, workspace: Workspace, known: _Known, own: _User, users: Array, lists: Array) -> None:
     for position in range(len(users)):
-        user, places = users[position], lists[position]
+        user, places, following = users[position], lists[position], users[min(position + 1, len(users) - 1)]
+        for rows in (network.followees, network.followers, known.approached_by, known.links):
+            prefetch_whole(rows, following)
         begin(network, workspace, user, places)
         _mark_all(network, known, workspace.barred, own, user)
-        touched = workspace.touched[: _spread(network, workspace, known, own, user)]
-        most = most_interests(network, known.categorised, user)
+        size, most = _spread(network, known, own, user), most_interests(network, known.categorised, user)
         for accounts in (own.met[: own.met_count[0]], known.popular):
             _nominate(network, workspace, known, own, accounts, most)
-        promising = _promising(known, workspace.sums, touched, workspace.bar[0] / most)
-        _nominate(network, workspace, known, own, touched[:promising], most)
+        ids, sums = own.network.ids, own.network.sums
+        for place in own.network.touched[:size]:  # Those that are left have no other evidence.
+            if (FLOOR + sums[place]) * CEILINGS[known.ceilings[ids[place]]] * most >= workspace.bar[0]:
+                _nominate(network, workspace, known, own, ids[place:][:1], most)
         finish(workspace, places, NETWORK, 0.0)
         added = appended(workspace, places)
-        _give_reasons(workspace.sums, known, own, network.followees.size[user] > 0, added)
-        for account in touched:
-            workspace.sums[account] = 0
-        _credit(network, workspace.sums, own, user, added)
+        _give_reasons(known, own, network.followees.size[user] > 0, added)
+        _credit(network, own, user, added)
+        clear_sums(own.network, size)
         _mark(network, known, workspace.barred, own, user, False)
 
 
 @kernel
-def _give_reasons(sums: Array, known: _Known, own: _User, follows: bool, places: Array) -> None:
+def _give_reasons(known: _Known, own: _User, follows: bool, places: Array) -> None:
     """The reason is the largest of the EVIDENCE. This also turns z into the score."""
     for place in places:
         account, largest = place["account"], 0
-        evidence = _evidence(known, own, sums, account)
+        evidence = _evidence(known, own, account)
         for index in range(len(evidence)):
             largest = index if evidence[index] > evidence[largest] * (1 + 1e-9) else largest
         place["score"] /= place["score"] + HALFWAY
@@ -345,22 +335,24 @@ def _give_reasons(sums: Array, known: _Known, own: _User, follows: bool, places:
 
 
 @kernel
-def _credit(network: AccountGraph, numbers: Array, own: _User, user: int, places: Array) -> None:
-    """Name the two followees who add most to each place's `network`. `numbers` is by account, and all 0."""
+def _credit(network: AccountGraph, own: _User, user: int, places: Array) -> None:
+    """Name the two followees who add most to each place's `network`. That gives way to the place's number, negated."""
+    table = own.network
     for number in range(len(places)):
-        numbers[places[number]["account"]] = number + 1
+        if sum_of(table, places[number]["account"]):
+            table.sums[place_of(table, places[number]["account"])] = -1 - number
     followees, backers = first_hop(network, user)[0], own.backers
     for index in range(len(followees)):
         strength = own.strengths[index]
         if strength > 0:
             for account in row(network.followees, followees[index]):
-                if numbers[account]:
-                    first = 2 * int(numbers[account] - 1)
+                if sum_of(table, account) < 0:
+                    first = 2 * int(-1 - sum_of(table, account))
                     two = Scored(backers.tags[first:], backers.scores[first:])
                     offer(network.names, two, 2, 2, followees[index], strength)
     for number in range(len(places)):
         place, first = places[number], 2 * number
-        place["first"], place["second"], numbers[place["account"]] = backers.tags[first], backers.tags[first + 1], 0
+        place["first"], place["second"] = backers.tags[first], backers.tags[first + 1]
         for index in (first, first + 1):
             backers.tags[index], backers.scores[index] = 0, 0
 
@@ -370,25 +362,27 @@ def _z_of(
     network: AccountGraph, workspace: Workspace, known: _Known, own: _User, users: Array, accounts: Array, out: Array
 ) -> None:
     """Of the user's followers, only the account and the ties that follow it are marked."""
-    sums, barred = workspace.sums, workspace.barred
+    barred = workspace.barred
+    begin_sums(own.network, 1)
     for position in range(len(users)):
         user, account = users[position], accounts[position]
         begin(network, workspace, user, workspace.nothing)
         if not is_open(network.eligibility, workspace, account):
             continue
         _mark(network, known, barred, own, user, True)
-        ties, known_of = _ties(network, user), int(network.followers.size[user] <= _CROWD)
+        ties, known_of, size = _ties(network, user), int(network.followers.size[user] <= _CROWD), 0
         prefetch_row(network.followees, ties)
         for index in range(len(ties)):
             if network.followees.size[ties[index]] <= _HUB and _follows(network.followees, ties[index], account):
                 mutual = ties[index : index + known_of * _follows(network.followees, ties[index], user)]
                 if len(mutual):
                     _mark_contacts(known, barred, own, user, mutual, mutual[:0])
-                sums[account] += _strength(network, own, user, ties, index)
+                size = add_to(own.network, size, account, _strength(network, own, user, ties, index))
         one = accounts[position : position + known_of]
         _mark_contacts(known, barred, own, user, one[: int(_follows(network.followees, account, user))], one)
         interests = _interests(known.topics, own, account, known.priors[account]["category"])
-        out[position], sums[account] = _before_interests(known, own, sums, account) * interests, 0
+        out[position] = _before_interests(known, own, account) * interests
+        clear_sums(own.network, size)
         _mark(network, known, barred, own, user, False)
 
 
@@ -405,20 +399,18 @@ def _terms(
     network: AccountGraph, workspace: Workspace, known: _Known, own: _User, users: Array, accounts: Ragged, out: Array
 ) -> None:
     """Write the TERMS of each user's accounts, but for the FACTORS."""
-    sums = workspace.sums
     for position in range(len(users)):
         _mark_all(network, known, workspace.barred, own, users[position])
-        touched = workspace.touched[: _spread(network, workspace, known, own, users[position])]
+        size = _spread(network, known, own, users[position])
         for index in range(accounts.start[position], accounts.start[position] + accounts.size[position]):
             account, terms = accounts.data[index], out[index]
             if workspace.barred[account]:
                 continue
-            evidence = _evidence(known, own, sums, account)
+            evidence = _evidence(known, own, account)
             terms["network"], terms["follows_you"], terms["interacts_with_you"] = evidence[:3]
             terms["you_interact"], terms["popular"] = evidence[3:]
             terms["interests"] = _interests(known.topics, own, account, known.priors[account]["category"])
-            z = _before_interests(known, own, sums, account) * terms["interests"]
+            z = _before_interests(known, own, account) * terms["interests"]
             terms["score"] = z / (z + HALFWAY)
-        for account in touched:
-            sums[account] = 0
+        clear_sums(own.network, size)
         _mark(network, known, workspace.barred, own, users[position], False)

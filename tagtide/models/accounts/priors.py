@@ -27,6 +27,7 @@ _MOST_POPULAR = 128
 _MOST_VOTED = 2000  # Someone who follows more has no vote, which would be negligible and slow to recount.
 _ENOUGH = 10  # Accounts with two votes, for that to be the bar.
 _FEW = 10  # Followees and contacts.
+CEILINGS = np.append(2 ** (np.arange(255) / 16 - 4), np.inf)  # So that a byte can bound a weight.
 FACTORS = ("momentum", "activity", "acceptance")
 PRIOR = np.dtype(
     [("weight", np.float64), ("category", ID), ("established", np.bool_), ("credible", np.bool_)], align=True
@@ -76,7 +77,8 @@ class Priors:
         self.recency = Recency(accounts.graph, half_life_days)
         self.by_account = np.zeros(0, PRIOR)
         self.topics = Rows(ID)  # The keyword classes of its tags and stated keywords.
-        self.heaviest, self.categorised = 0.0, False  # The greatest weight so far, and whether there was a category.
+        self.ceilings = np.zeros(0, np.uint8)  # By account: its weight, rounded up to one of CEILINGS.
+        self.categorised = False  # Whether there has been a category.
         self.popular = np.zeros(0, ID)
         self.share = np.zeros(0)  # By account: its share of all attention if it is among `popular`, else 0.
         self._attention, self._total = np.zeros(0, np.int64), _PRIOR_ATTENTION  # By account, and in all.
@@ -106,7 +108,7 @@ class Priors:
         changed = distinct(accounts[new != old], touched.flipped, *map(self._retag, pieces(touched.retagged)))
         weights = self.by_account["weight"][changed]
         self.by_account[accounts] = new
-        self.heaviest = float(new["weight"].max(initial=self.heaviest))
+        self.ceilings[accounts] = np.searchsorted(CEILINGS, new["weight"])
         self.categorised |= bool(new["category"].any())
         self.outdated = Outdated(
             users=distinct(moved.sources, moved.followed, moved.contacted, touched.followed, touched.described),
@@ -141,6 +143,7 @@ class Priors:
 
     def _grow(self) -> int:
         count = self._graph.tables.users.count
+        self.ceilings = grown(self.ceilings, count)
         self.topics.grow(count)
         self.by_account, self.share = grown(self.by_account, count), grown(self.share, count)
         self._attention, self._appeal = grown(self._attention, count), grown(self._appeal, count)

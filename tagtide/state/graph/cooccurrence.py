@@ -4,109 +4,141 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagtide.arrays.kernels import Array, Threads, kernel
+from tagtide.arrays.kernels import Array, PerThread, Threads, kernel
 from tagtide.arrays.ragged import ID, Ragged, Rows, blank, grouped, joined, row
 
 PAIR = np.dtype([("tag", ID), ("count", ID)])
 
 
 class _Revision(NamedTuple):
-    sets: Ragged  # The new tags of the users who changed, then their old tags: so no count is ever negative.
+    sets: Ragged  # The new tags of the users who changed, then their old tags.
     new_sets: int  # How many of `sets` are new.
     tags: Array  # Every tag in them.
     holders: Ragged  # For each of `tags`, the sets that hold it.
 
 
 class _Scratch(NamedTuple):
-    counts: Array  # By tag; all zero between uses.
+    steps: Array  # By tag: the change of its count. While summed, it is doubled, and odd once in `seen`. Else zero.
     seen: Array
-    bands: Array
 
 
 class Cooccurrence:
-    """A row lists a tag's co-occurring tags in bands of falling count: no later count is twice an earlier one."""
+    """A row lists a tag's co-occurring tags in bands of falling count: no later count is twice an earlier one.
+
+    A common tag has hundreds of thousands, so rows are changed in place.
+    """
 
     def __init__(self, threads: Threads) -> None:
         self.rows = Rows(PAIR)
         self._threads = threads
-        self._scratch: list[_Scratch] = []
+        self._scratch = PerThread(lambda tags: _Scratch(np.zeros(tags, ID), np.empty(tags + 1, ID)))
 
     def grow(self, tags: int) -> None:
         self.rows.grow(tags)
-        room = len(self.rows.size)
-        if not self._scratch or len(self._scratch[0].counts) < room:
-            self._scratch = [
-                _Scratch(np.zeros(room, ID), np.empty(room + 1, ID), np.empty(33, np.int64))
-                for _ in range(self._threads.size)
-            ]
+        self._scratch.grow(len(self.rows.size))
 
     def revise(self, before: Ragged, after: Ragged) -> Array:
-        """Users who held the packed sets `before` now hold `after`. Returns the tags whose rows were rewritten."""
+        """Users who held the packed sets `before` now hold `after`. Returns the tags that are in either."""
         sets = joined([after, before])
         tags, holders = grouped(sets.data, np.repeat(np.arange(len(sets.size), dtype=ID), sets.size))
         if not len(tags):
             return tags
-        added = np.add.reduceat(sets.size[holders.data], holders.start, dtype=np.int64)
-        most = np.minimum(self.rows.size[tags] + added, len(self.rows.size))
+        most = np.minimum(np.add.reduceat(sets.size[holders.data], holders.start, dtype=np.int64), len(self.rows.size))
 
         def count(thread: int, piece: slice) -> tuple[Array, Ragged]:
             chosen = Ragged(holders.start[piece], holders.size[piece], holders.data)
-            revision, revised = _Revision(sets, len(after.size), tags[piece], chosen), blank(most[piece], PAIR)
-            _revise(self.rows.view, revision, self._scratch[thread], revised)
-            return tags[piece], revised
+            revision, new = _Revision(sets, len(after.size), tags[piece], chosen), blank(most[piece], PAIR)
+            _revise(self.rows.view, revision, self._scratch[thread], new)
+            return tags[piece], new
 
-        for piece_tags, revised in self._threads.run(count, len(tags)):
-            self.rows.replace(piece_tags, revised)
+        parts = self._threads.run(count, len(tags))
+        while parts:
+            piece_tags, new = parts.pop()
+            self.rows.extend(piece_tags, new)
+            _settle_last(self.rows.view, piece_tags, new.size)
         return tags
 
 
 @kernel
-def _revise(rows: Ragged, revision: _Revision, scratch: _Scratch, out: Ragged) -> None:
-    counts, seen, end = scratch.counts, scratch.seen, 0
+def _revise(rows: Ragged, revision: _Revision, scratch: _Scratch, new: Ragged) -> None:
+    """Change the counts that the rows have, and pack the other pairs into `new`."""
+    (steps, seen), end = scratch, 0
     for position in range(len(revision.tags)):
-        tag, size = revision.tags[position], 0
-        # Each entry is one more than its count, so that zero means "not seen yet".
-        for pair in row(rows, tag):
-            counts[pair["tag"]], seen[size] = pair["count"] + 1, pair["tag"]
-            size += 1
-        # The tag is in each of its own sets. Starting high keeps it from reaching zero, and so from being seen.
-        counts[tag] = revision.holders.size[position] + 1
+        tag, size, changes = revision.tags[position], 0, 0
         for holder in row(revision.holders, position):
-            step = 1 if holder < revision.new_sets else -1
+            step = 2 if holder < revision.new_sets else -2
             for other in row(revision.sets, holder):
-                new = counts[other] == 0
                 seen[size] = other
-                size += new
-                counts[other] += step + new
-        counts[tag] = 0
-        out.start[position] = end
-        out.size[position] = _write_in_bands(scratch, size, out.data[end:])
-        end += out.size[position]
+                size += steps[other] == 0
+                steps[other] = (steps[other] | 1) + step
+        steps[tag] = 0
+        for other in seen[:size]:
+            steps[other] >>= 1
+            changes += steps[other] != 0
+        if changes:
+            rows.size[tag] = _apply(row(rows, tag), steps, changes)
+        new.start[position] = end
+        for other in seen[:size]:
+            if steps[other]:
+                new.data[end]["tag"], new.data[end]["count"], steps[other] = other, steps[other], 0
+                end += 1
+        new.size[position] = end - new.start[position]
 
 
 @kernel
-def _write_in_bands(scratch: _Scratch, size: int, out: Array) -> int:
-    """Move the positive counts from `scratch` to `out`, sorted by their bit length, falling."""
-    counts, bands = scratch.counts, scratch.bands
-    for band in range(len(bands)):
-        bands[band] = 0
-    for other in scratch.seen[:size]:
-        bands[_bit_length(counts[other] - 1)] += 1
-    total = 0
-    for band in range(len(bands) - 1, 0, -1):
-        bands[band], total = total, total + bands[band]
-    for other in scratch.seen[:size]:
-        band = _bit_length(counts[other] - 1)
-        if band:
-            out[bands[band]]["tag"], out[bands[band]]["count"] = other, counts[other] - 1
-            bands[band] += 1
-        counts[other] = 0
-    return total
+def _apply(pairs: Array, steps: Array, changes: int) -> int:
+    """Move the steps to the pairs that they are for. Returns how many pairs are left above 0."""
+    index, size = 0, len(pairs)
+    while index < size and changes:
+        other = pairs[index]["tag"]
+        if steps[other]:
+            pairs[index]["count"] += steps[other]
+            steps[other], changes = 0, changes - 1
+            _settle(pairs[:size], index)  # It may put a later pair in this place.
+            size -= pairs[size - 1]["count"] == 0
+        else:
+            index += 1
+    return size
 
 
 @kernel
-def _bit_length(number: int) -> int:
-    bits = 0
+def _settle_last(rows: Ragged, tags: Array, counts: Array) -> None:
+    for position in range(len(tags)):
+        pairs = row(rows, tags[position])
+        for index in range(len(pairs) - counts[position], len(pairs)):
+            _settle(pairs[: index + 1], index)
+
+
+@kernel
+def _settle(pairs: Array, index: int) -> None:
+    """Move a pair to its band, by changing places with the far end of each band that is in the way."""
+    band = _band(pairs, index)
+    while index > 0 and _band(pairs, index - 1) < band:
+        index = _swap(pairs, index, _first_below(pairs[:index], _band(pairs, index - 1) + 1))
+    while index + 1 < len(pairs) and _band(pairs, index + 1) > band:
+        index = _swap(pairs, index, index + _first_below(pairs[index + 1 :], _band(pairs, index + 1)))
+
+
+@kernel
+def _first_below(pairs: Array, band: int) -> int:
+    low, high = 0, len(pairs)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if _band(pairs, middle) < band else (middle + 1, high)
+    return low
+
+
+@kernel
+def _swap(pairs: Array, index: int, other: int) -> int:
+    words = pairs.view(np.int64)
+    words[index], words[other] = words[other], words[index]
+    return other
+
+
+@kernel
+def _band(pairs: Array, index: int) -> int:
+    """The bit length of the count."""
+    bits, number = 0, pairs[index]["count"]
     while number > 0:
         bits, number = bits + 1, number >> 1
     return bits

@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Generator, Iterable
+from itertools import islice
+from typing import Any, cast
 from zlib import crc32
 
 import msgspec
@@ -11,7 +13,9 @@ from tagtide.arrays.kernels import Array
 from tagtide.arrays.ragged import ID, distinct, grown
 from tagtide.engine.json_text import rounded
 from tagtide.state.formats import COOCCURRENCE, FORMAT, TAG_COUNTS
+from tagtide.state.graph.names import NOBODY
 from tagtide.state.graph.social_graph import Graph
+from tagtide.state.records import Records
 from tagtide.state.store import Store
 from tagtide.streams.worker.changelogs import ChangelogBatch, stored_as
 from tagtide.streams.worker.placement import partitions_of
@@ -20,7 +24,8 @@ _IDF_DIGITS = 4  # With more, every new user would rewrite every row.
 _PAIRS_IN_A_PART = 1000
 _PART_BYTES = 256 * 1024
 _WORK_AT_ONCE = 12_000  # In pairs that are sorted into parts, or encoded.
-_LOOK_UP = 50  # What reading a record counts as.
+_LOOK_UP = 20  # What reading a record counts as.
+_TAGS_AT_ONCE = 256
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -59,53 +64,73 @@ class TagTables:
         chosen = tags[partitions_of(self._vocabulary.text.view, tags, self._partitions) == partition]
         return list(filter(None, self._vocabulary.tags.texts[chosen]))
 
-    def differences(self, partition: int, text: str) -> Generator[int, None, ChangelogBatch]:
-        """The records in which a tag's stored rows differ from the graph. On the way it yields the work done."""
-        tag, counts_table = self._graph.pools.find(text), stored_as(TAG_COUNTS, partition)
-        held = self._statistics.holders[tag] > 0 and self._text(tag) == text
-        if held and self._statistics.revised_in[tag] > self._version:
-            self._interim.append(self._statistics.names[tag])
-        counts, stored = self._counts(tag) if held else None, self._store.get(counts_table, text.encode())
-        parts: list[bytes | None] = [*(yield from self._parts(tag))] if held else []
-        row = counts and _encode(counts | {"parts": len(parts)})
-        changelogs: ChangelogBatch = {(TAG_COUNTS, partition): {text.encode(): row or None}} if row != stored else {}
-        parts += [None] * ((msgspec.json.decode(stored)["parts"] if stored else 0) - len(parts))
-        for number, part in enumerate(parts):
-            if part != self._store.get(COOCCURRENCE, key := f"{number}:{text}".encode()):
-                changelogs.setdefault((COOCCURRENCE, partition), {})[key] = part
-            yield _LOOK_UP
-        yield _LOOK_UP
-        return changelogs
+    def differences(self, partition: int, due: deque[str]) -> Generator[int, None, ChangelogBatch]:
+        """Take the next tags, and return the records in which their stored rows differ from the graph.
 
-    def _text(self, tag: int) -> str:
-        return str(self._vocabulary.tags.texts[self._statistics.names[tag]])
+        On the way it yields the work done.
+        """
+        pools = self._pools_named(list(islice(due, _TAGS_AT_ONCE)))
+        rows = self._statistics.cooccurrence.rows
+        pools = pools[: max(1, int(np.searchsorted(rows.size[pools].cumsum(), _WORK_AT_ONCE // 2)))]
+        texts = [due.popleft() for _ in pools]
+        counts, pairs = self._counts(texts, pools), rows.take(pools)
+        others, stored_counts = self._graph.texts(pairs.data["tag"]), stored_as(TAG_COUNTS, partition)
+        stored = self._store.get_all(stored_counts, list(map(str.encode, texts)))
+        changed: Records = {}
+        parts: Records = {}
+        for text, row, key, first, size in zip(texts, counts, stored, *(a.tolist() for a in pairs[:2]), strict=True):
+            own = yield from _parts(text, others[first : first + size], pairs.data["count"][first : first + size])
+            value = _encode(row | {"parts": len(own)}) if row else None
+            if value != (before := stored[key]):
+                changed[key] = value
+                own += [None] * ((msgspec.json.decode(before)["parts"] if before else 0) - len(own))
+            parts |= {b"%d:%b" % (number, key): part for number, part in enumerate(own)}
+        keys = list(parts)
+        for first in range(0, len(keys), _TAGS_AT_ONCE):
+            for key, value in self._store.get_all(COOCCURRENCE, keys[first : first + _TAGS_AT_ONCE]).items():
+                if value == parts[key]:
+                    del parts[key]
+            yield _LOOK_UP * min(len(keys) - first, _TAGS_AT_ONCE)
+        found = {(TAG_COUNTS, partition): changed, (COOCCURRENCE, partition): parts}
+        return {place: records for place, records in found.items() if records}
 
-    def _counts(self, tag: int) -> dict[str, object]:
-        statistics, vocabulary = self._statistics, self._vocabulary
-        row = {"tag": self._text(tag), "label": vocabulary.spellings.texts[statistics.labels[tag]]}
-        idf = float(rounded(statistics.idf[tag : tag + 1], _IDF_DIGITS)[0])
-        return row | {"format": FORMAT, "holders": int(statistics.holders[tag]), "idf": idf}
+    def _pools_named(self, texts: list[str]) -> Array:
+        """NOBODY for a tag that is not held, or does not give its pool its name."""
+        tags = np.fromiter((self._vocabulary.tags.get(text, NOBODY) for text in texts), ID)
+        pools = self._graph.pools.of.take(tags, mode="clip")
+        return np.asarray(pools * ((self._statistics.holders[pools] > 0) & (self._statistics.names[pools] == tags)))
 
-    def _parts(self, tag: int) -> Generator[int, None, list[bytes]]:
-        """The tag's co-occurrence counts, split by a hash so that one new pair rewrites one part."""
-        pairs = self._statistics.cooccurrence.rows[tag].copy()
-        text, others = self._text(tag), self._graph.texts(pairs["tag"])
-        count = 1 << (len(pairs) // _PAIRS_IN_A_PART).bit_length()
-        while len(pairs):
-            parts: list[dict[str, int]] = [{} for _ in range(count)]
-            for first in range(0, len(pairs), _PAIRS_IN_A_PART):
-                some = slice(first, first + _PAIRS_IN_A_PART)
-                for other, together in zip(others[some].tolist(), pairs["count"][some].tolist(), strict=True):
-                    parts[crc32(other.encode()) % count][other] = together
-                yield len(pairs[some])
-            encoded = []
-            while parts:
-                encoded.append(_encode({"format": FORMAT, "tag": text, "with": (part := parts.pop(0))}))
-                yield len(part)
-            if max(map(len, encoded)) < _PART_BYTES or count > len(pairs):
-                return encoded
-            count *= 2
-        return []
+    def _counts(self, texts: list[str], pools: Array) -> list[dict[str, object] | None]:
+        statistics, spellings = self._statistics, self._vocabulary.spellings.texts
+        self._interim += statistics.names[pools[statistics.revised_in[pools] > self._version]].tolist()
+        holders, idf = statistics.holders[pools].tolist(), rounded(statistics.idf[pools], _IDF_DIGITS).tolist()
+        return [
+            {"format": FORMAT, "tag": text, "label": label, "holders": count, "idf": rarity} if count else None
+            for text, label, count, rarity in zip(texts, spellings[statistics.labels[pools]], holders, idf, strict=True)
+        ]
+
+
+def _parts(text: str, others: Array, counts: Array) -> Generator[int, None, list[bytes | None]]:
+    """The tag's co-occurrence counts, split by a hash so that one new pair rewrites one part."""
+    count = 1 << (len(others) // _PAIRS_IN_A_PART).bit_length()
+    while len(others):
+        parts: list[dict[str, int]] = [{} for _ in range(count)]
+        for first in range(0, len(others), _PAIRS_IN_A_PART):
+            names, together = (column[first : first + _PAIRS_IN_A_PART].tolist() for column in (others, counts))
+            if count == 1:
+                parts[0].update(zip(names, together, strict=True))
+                continue
+            for other, number in zip(names, together, strict=True):
+                parts[crc32(other.encode()) % count][other] = number
+            yield len(names)
+        encoded: list[Any] = []
+        while parts:
+            encoded.append(_encode({"format": FORMAT, "tag": text, "with": (part := parts.pop(0))}))
+            yield len(part)
+        if max(map(len, encoded)) < _PART_BYTES or count > len(others):
+            return encoded
+        count *= 2
+    return []
 
 
 class DueTags:
@@ -115,7 +140,6 @@ class DueTags:
         self._tables, self._partition = tables, partition
         self._due: deque[str] = deque()
         self._begun: Generator[int, None, ChangelogBatch] | None = None
-        self._text = ""  # Of the tag that has been begun.
 
     def __bool__(self) -> bool:
         return bool(self._due) or self._begun is not None
@@ -125,19 +149,14 @@ class DueTags:
         self._due.extend(tag for tag in tags if tag not in queued)
 
     def step(self) -> ChangelogBatch:
-        """A few milliseconds of work. A common tag takes many steps, and the last returns all its records."""
-        changelogs: ChangelogBatch = {}
-        work, finished = 0, set[str]()
-        # A tag that was queued again meanwhile must be compared with the records that this step returns.
-        while work < _WORK_AT_ONCE and (self._begun or (self._due and self._due[0] not in finished)):
-            if self._begun is None:
-                self._text = self._due.popleft()
-                self._begun = self._tables.differences(self._partition, self._text)
-            try:
+        """A few milliseconds of work. Common tags take many steps, and the last returns all their records."""
+        if self._begun is None:
+            self._begun = self._tables.differences(self._partition, self._due)
+        try:
+            work = 0
+            while work < _WORK_AT_ONCE:
                 work += next(self._begun)
-            except StopIteration as end:
-                self._begun = None
-                finished.add(self._text)
-                for place, records in end.value.items():
-                    changelogs.setdefault(place, {}).update(records)
-        return changelogs
+        except StopIteration as end:
+            self._begun = None
+            return cast(ChangelogBatch, end.value)
+        return {}

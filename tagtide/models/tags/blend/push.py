@@ -16,7 +16,6 @@ from tagtide.models.tags.blend.candidates import STANDS, Kept, column_of, judge,
 from tagtide.models.tags.blend.scoring import Model, Scorer, Scratch
 from tagtide.models.tags.propagation import Hop, Propagation, add_tags, confidence_in, hop_from, one_hop, prefetch_hop
 from tagtide.state.graph.blocks import first_hop
-from tagtide.state.graph.shares import share_at
 from tagtide.state.graph.social_graph import GraphDelta, Network, all_followers
 
 _MOST_PUSHED = 400_000  # Follows, for each sort of change in a batch. More would hold up the lists of those who act.
@@ -175,13 +174,15 @@ def _expect_rows(network: Network, kept: Kept, user: int) -> None:
         prefetch(kept.published, slot * kept.published.shape[1])
         for index in range(0, kept.candidates.shape[1] + 4, 5):
             prefetch(kept.candidates, slot * kept.candidates.shape[1] + index)
-        prefetch_hop(network, user)
+        prefetch(network.followees.data, network.followees.start[user])
+        prefetch_whole(network.shares, user)
 
 
 @kernel
 def _share_of(hop: Hop, followee: int) -> float:
+    """Of someone who is among the followees, unless they are muted."""
     followees, shares = hop
-    for index in range(len(followees)):
+    for index in range(len(shares)):
         if followees[index] == followee:
-            return share_at(shares, index)
-    return 0.0
+            return float(shares[index])
+    return float(shares[-1]) if len(shares) < len(followees) else 0.0

@@ -62,7 +62,7 @@ class Blend:
         """For each of the user's candidates, the parts that its score is the sum of. Also what a path adds to it."""
         network, scratch = context.network, self._scorer.scratch(0)
         model = self._scorer.prepare(context, np.array([user], ID))
-        count, found = scoring.score(network, model, user, scratch), scratch.propagation.found
+        count, found = scoring.score(network, model, user, 0, scratch), scratch.propagation.found
         tags, weight = found.tags[:count], scoring.weight_of_near(network, user)
         columns = model.matrix.column_of[tags]
         followees, shares = with_shares(*first_hop_rows(network, user), np.array([user]))
@@ -103,11 +103,20 @@ def extend(
         prefetch_onward(network, model.matrix, following)
         prefetch_bounds(network.tags, row(network.followees, following))
         prefetch_bounds(network.cooccurrence, row(network.own, following))
-        count = scoring.score(network, model, user, scratch)
-        filled, size = keep_best_of(context, user, scratch.propagation.found, count, best, limit, dedup, out[position])
-        _name_origins(network, model, user, scratch, out[position, :filled])
+        entries, given = out[position], 0
+        while given < len(entries) and entries[given]["tag"]:
+            given += 1
+        count = scoring.score(network, model, user, 2 * limit, scratch)
+        filled, size = keep_best_of(context, user, scratch.propagation.found, count, best, limit, dedup, entries)
+        if count >= 2 * limit and (filled < len(entries) or size < limit):  # Too many of the best have been dropped.
+            scoring.release(scratch)
+            for entry in entries[given:]:
+                entry["tag"] = 0
+            count = scoring.score(network, model, user, 0, scratch)
+            filled, size = keep_best_of(context, user, scratch.propagation.found, count, best, limit, dedup, entries)
+        _name_origins(network, model, user, scratch, entries[:filled])
         if len(kept.summaries):
-            keep(network, model, user, scratch, best, size, out[position], kept)
+            keep(network, model, user, scratch, best, size, entries, kept)
         scoring.release(scratch)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from tagtide.arrays.accumulator import Accumulator, accumulator, add
 from tagtide.arrays.kernels import Array, PerThread, Threads, inlined, kernel
 from tagtide.arrays.ragged import Ragged, row
-from tagtide.arrays.top_k import Scored, allocate
+from tagtide.arrays.top_k import Scored, allocate, bar_for, to_front
 from tagtide.models.tags.popular import TopTags
 from tagtide.models.tags.propagation import (
     Matrix,
@@ -44,7 +44,8 @@ _LIFT_FLOOR, _RARITY_FLOOR = 0.01, 0.001
 _MOST_COOCCURRING = 64  # That are read for each of the user's tags.
 _ALWAYS_COMMON = 32  # So many of the most-held tags, however few hold them.
 _MOST_POPULAR = 256  # That are candidates with no other evidence.
-_NEXT_TO_NOTHING = 1e-300  # Makes a tag a candidate, and leaves its sum as it is.
+_MARGIN = 1e-9  # Well above rounding.
+_DONE = -1.0  # In place of the sum of a column that is to be scored no more.
 
 
 class Model(NamedTuple):
@@ -55,6 +56,8 @@ class Model(NamedTuple):
     popularity: Array  # π by column.
     least_common: float  # The π that makes a tag common.
     popular: Array  # The columns that are everyone's candidates.
+    most_popularity: float  # Of the others.
+    most_gain: float  # Of a tag that has no `own`.
 
 
 class Scratch(NamedTuple):
@@ -81,7 +84,7 @@ class Scorer:
 
     @property
     def model(self) -> Model:
-        return Model(self.neighbourhoods.matrix, self.radius, self._popularity, self._least_common, self._popular)
+        return Model(self.neighbourhoods.matrix, self.radius, *self._statistics, _RARITY_FLOOR**-self._specificity)
 
     def invalidate(self, context: RankingContext, delta: GraphDelta) -> Ragged:
         """Returns the rows that T had for `tags_changed`."""
@@ -121,31 +124,50 @@ class Scorer:
         network = context.network
         matrix, top = self.neighbourhoods.matrix, self._top_tags.top(context, _MOST_POPULAR).tags
         least = network.holders[top[:_ALWAYS_COMMON]].min(initial=int(np.ceil(np.sqrt(tagged))))
-        self._popularity, self._least_common = network.holders[matrix.tags] / tagged, float(least / tagged)
-        self._popular = matrix.column_of[top[(network.holders[top] >= least) & self._with_popular]]
+        popularity, others = network.holders[matrix.tags] / tagged, matrix.factors > 0
+        popular = matrix.column_of[top[(network.holders[top] >= least) & self._with_popular]]
+        others[popular] = False
+        self._statistics = popularity, float(least / tagged), popular, float(popularity[others].max(initial=0))
 
 
 @kernel
-def score(network: Network, model: Model, user: int, scratch: Scratch) -> int:
-    """Put the user's candidates with their scores in `scratch.propagation.found`. Returns their number."""
-    vector, own, found = scratch.propagation.vector, scratch.own, scratch.propagation.found
+def score(network: Network, model: Model, user: int, wanted: int, scratch: Scratch) -> int:
+    """Put the user's candidates with their scores in `scratch.propagation.found`. Returns their number.
+
+    Unless `wanted` is 0, it may keep only the best, but at least so many. Most are reached by one faint path, and can
+    be passed over without fetching anything about them from memory.
+    """
+    (sums, touched), found, column_of = scratch.propagation.vector, scratch.propagation.found, model.matrix.column_of
     size, own_size = _add_network(network, model, user, scratch.propagation), add_own(network, model, user, scratch)
-    for column in own.touched[:own_size]:
-        if model.popularity[column] >= model.least_common:
-            size = add(vector, size, column, _NEXT_TO_NOTHING)
-    for column in model.popular:
-        size = add(vector, size, column, _NEXT_TO_NOTHING)
+    m, count, likeliest = own_count(network, user), 0, (model.popular, scratch.own.touched[:own_size])
     for tag in row(network.own, user):  # Step 3 would drop these, but only after they had taken the best places.
-        if vector.sums[model.matrix.column_of[tag]]:
-            vector.sums[model.matrix.column_of[tag]] = -np.inf
-    m, count = own_count(network, user), 0
-    for column in vector.touched[:size]:
-        reach, together, popularity = vector.sums[column], own.sums[column], model.popularity[column]
-        vector.sums[column], scratch.reach[column] = 0.0, reach if reach > 2 * _NEXT_TO_NOTHING else 0.0
-        value = value_of(reach, together, m, popularity, model.matrix.factors[column])
-        found.tags[np.uint64(count)], found.scores[np.uint64(count)] = model.matrix.tags[column], value
-        count += value > 0
+        sums[column_of[tag]] = _DONE
+    for columns in likeliest:
+        for column in columns:
+            if sums[column] > 0 or (sums[column] == 0 and model.popularity[column] >= model.least_common):
+                count = _append(model, column, sums[column], m, scratch, count)
+                sums[column] = _DONE
+    bar = max(0.0, bar_for(found.scores[:count], wanted, 2 * wanted)) * (1 - _MARGIN) if wanted else 0.0
+    least, count = max(0.0, bar / model.most_gain - POPULARITY * model.most_popularity), to_front(found, count, bar)
+    for column in touched[:size]:
+        reach, sums[column] = sums[column], 0.0
+        if reach > least and _append(model, column, reach, m, scratch, count) > count:
+            count += found.scores[count] >= bar
+    for columns in likeliest:
+        for column in columns:
+            sums[column] = 0.0
+    for tag in row(network.own, user):
+        sums[column_of[tag]] = 0.0
     return count
+
+
+@inlined
+def _append(model: Model, column: np.uint32, reach: float, m: int, scratch: Scratch, count: int) -> int:
+    """Score a column, and add it to the `count` that have been found, if it may be suggested."""
+    value = value_of(reach, scratch.own.sums[column], m, model.popularity[column], model.matrix.factors[column])
+    found, scratch.reach[column] = scratch.propagation.found, reach
+    found.tags[np.uint64(count)], found.scores[np.uint64(count)] = model.matrix.tags[column], value
+    return count + int(value > 0)
 
 
 @kernel

@@ -119,7 +119,7 @@ def _add_blend(
         end, best = out.ends[position], 1e-12
         for tag in out.tags[start:end]:
             by_tag[tag] = 0.0
-        for index in range(scoring.score(network, model, users[position], scratch)):
+        for index in range(scoring.score(network, model, users[position], 0, scratch)):
             by_tag[found.tags[index]] = found.scores[index]
         scoring.release(scratch)
         for tag in out.tags[start:end]:
