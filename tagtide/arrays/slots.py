@@ -26,5 +26,5 @@ class Slots:
         return np.asarray(slots)
 
     def fitted(self, rows: Array) -> Array:
-        """The array with a row for every slot. Spare rows take no memory, and a copy would take it twice."""
-        return rows if len(rows) >= self._count else grown(rows, 2 * self._count)
+        """The array with a row for every slot. It gets many to spare, which take no memory, where a copy would."""
+        return rows if len(rows) >= self._count else grown(rows, 2 * len(self.of))

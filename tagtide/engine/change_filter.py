@@ -13,7 +13,6 @@ from tagtide.arrays.kernels import Array, inlined, kernel
 from tagtide.arrays.ragged import Ragged, row
 from tagtide.arrays.slots import Slots
 
-_SEED = secrets.randbits(63)  # Random, so that nobody can choose lists that collide.
 # How `"score":` and `"confidence":` end. Within a string, a backslash would stand before the quote.
 _END_OF_KEY = int.from_bytes(b'e":')
 _MINUS, _POINT, _ZERO, _NINE, _EXPONENT = b"-.09e"
@@ -30,7 +29,8 @@ class ChangeFilter:
     """Passes a record when a score has moved by more than the tolerance, or anything else has changed at all."""
 
     def __init__(self, width: int, tolerance: float) -> None:
-        self.tolerance, self.slots, self._width = tolerance, Slots(), width
+        self.tolerance, self.slots, self.width = tolerance, Slots(), width
+        self.seed = secrets.randbits(63)  # Random, so that nobody can choose lists that collide.
         self._hashes, self._scores = np.zeros(1, np.int64), np.zeros((1, width), np.float32)
 
     @property
@@ -46,8 +46,8 @@ class ChangeFilter:
     def fingerprints(self, records: Ragged) -> Fingerprints:
         """Of rows of JSON, which are empty where there is no record. Any thread may call it."""
         count = len(records.size)
-        found = Fingerprints(np.zeros(count, np.int64), np.zeros((count, self._width), np.float32))
-        _fingerprint(records, _SEED, found)
+        found = Fingerprints(np.zeros(count, np.int64), np.zeros((count, self.width), np.float32))
+        _fingerprint(records, self.seed, found)
         return found
 
     def update(self, users: Array, new: Fingerprints) -> Array:
@@ -59,6 +59,11 @@ class ChangeFilter:
         changed = np.flatnonzero(moved.any(axis=1) | (new.hashes != self._hashes[slots]))
         self._hashes[slots[changed]], self._scores[slots[changed]] = new.hashes[changed], new.scores[changed]
         return changed
+
+    def of(self, users: Array) -> Fingerprints:
+        """Of the last published records of users who have a list."""
+        slots = self.slots.of[users]
+        return Fingerprints(self._hashes[slots], self._scores.take(slots, axis=0))
 
     def restore(self, users: Array, found: Fingerprints) -> None:
         """Take these as the last published."""

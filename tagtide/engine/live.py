@@ -102,6 +102,7 @@ class LiveEngine:
 
     def __init__(self, core: Core) -> None:
         self.settings, self.graph, self.schedulers = core.settings, core.graph, core.schedulers
+        self.change_filters = {kind: each.change_filter for kind, each in core.recommenders.items()}
         self.thread = EngineThread()
         self.spent = 0.0  # Seconds, on the last slice.
         self.acceptance: Acceptance | None = None  # As `count_acceptances` last found it. Any thread may read it.
@@ -224,10 +225,6 @@ class LiveEngine:
 
     def refresh_all(self) -> None:
         self._core.drift(urgent=True)
-
-    def forget_published(self, users: Array) -> None:
-        for recommender in self._core.recommenders.values():
-            recommender.change_filter.clear(users)
 
     def forget_unused_tags(self) -> int:
         return self._core.forget_unused_tags()

@@ -28,6 +28,7 @@ Value = TypeVar("Value")
 METADATA = "notes"
 SNAPSHOT = "snapshot"  # The name of its note.
 SNAPSHOT_FILES = ("snapshot.bin", "snapshot.part")  # The second while it is written.
+PUBLISHED_FOLDER = "published"
 _JOURNAL = "journal"  # In a worker's folder: for each write since the snapshot, the keys of its pages.
 _LAST_KEY = b"\xff"  # Table names are ASCII.
 _NOT_DAMAGE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EMFILE, errno.ENFILE)
@@ -250,6 +251,7 @@ class Store:
 def discard(folder: Path) -> None:
     """Empty a damaged folder."""
     shutil.rmtree(folder / "rocksdb")
+    shutil.rmtree(folder / PUBLISHED_FOLDER, ignore_errors=True)
     for name in (integrity.NAME, *SNAPSHOT_FILES):
         (folder / name).unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
 """Reading partitions from offsets that the caller keeps."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -61,6 +62,14 @@ async def read_to_end(
         for batch in batches:
             offsets[batch.partition] = batch.end
             yield batch
+
+
+async def keys_after(probe: AIOKafkaConsumer, starts: dict[TopicPartition, int]) -> dict[TopicPartition, set[bytes]]:
+    keys = defaultdict(set)
+    async for batch in read_to_end(probe, list(starts), starts):
+        for record in batch.records:
+            keys[batch.partition].add(record.key)
+    return keys
 
 
 async def read_last(consumer: AIOKafkaConsumer, partitions: Sequence[TopicPartition]) -> dict[int, bytes]:

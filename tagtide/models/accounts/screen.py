@@ -27,8 +27,8 @@ from tagtide.state.graph.recency import SORTS
 from tagtide.state.graph.social_graph import GraphDelta
 
 _MOST_ACCOUNTS = 16_384  # A batch that changes more is left to a sweep.
-# What a batch may cost for every _BUDGETED users in it. Beyond the first a sweep begins; else users are queued.
-_MOST_PATHS, _MOST_FOLLOWERS, _MOST_PAIRS = 500_000, 20_000, 2048
+# What a batch may cost for every _BUDGETED users in it. Beyond these a sweep begins, users are queued, and deferred.
+_MOST_PATHS, _MOST_FOLLOWERS, _MOST_PAIRS = 500_000, 20_000, 4096
 _BUDGETED = 256
 _MOST_GAINED = 4  # Followees of one tie. To score more takes as long as a refresh.
 _ROUNDING = 1e-6  # Of a published score.
@@ -40,7 +40,9 @@ _BOUNDS = np.dtype(
     [
         ("last", np.float32),  # z of the last place: 0 if it is free or unknown, and infinite once the user is queued.
         ("interests", np.float32),  # The highest that the term can be.
-        ("attention", np.float32),  # √P of the heaviest tie.
+        ("lightest", np.float32),  # √P of a tie, as is the next.
+        ("heaviest", np.float32),
+        ("heavier", np.uint64),  # A Bloom filter of the ties that are not the lightest.
         ("evidence", np.float32),  # A bound of one account's terms, but for `popular`. 0 between accounts.
         ("tie", ID),  # The last through which a path came, or _ALL_FOLLOWERS for a user who follows nobody.
     ]
@@ -96,17 +98,21 @@ class Screen:
         pairs = pairs[last[pairs >> 32] < np.inf]
         users, accounts = (pairs >> 32).astype(ID), pairs.astype(ID)
         moved = (listed[users] == accounts[:, None]).any(axis=1)
-        if len(scored := np.flatnonzero(~moved)[: budgets * _MOST_PAIRS]):
+        scored, unscored = np.split(np.flatnonzero(~moved), [budgets * _MOST_PAIRS])
+        if len(scored):
             z = blend.z_of(users[scored], accounts[scored])
             moved[scored] = (z > 0) & (z >= last[users[scored]])
-            moved[scored[-1] + 1 :] = True
+            unlikely = np.concatenate([unlikely, users[unscored]])
         last[users[moved]] = np.inf
         choosers = edges.followers, edges.silent_followers, edges.approached_by  # Who like an account's category.
         wide = distinct(unscreened, *(take(rows, changes.refiled).data for rows in choosers))
         return Screened(distinct(changes.users, backed, users[moved]), wide, unlikely, changes.everyone or too_wide)
 
     def _as_candidates(self, edges: _Adjacency, accounts: Array, weights: Array, budget: int) -> tuple[Array, bool]:
-        """Pairs of a user and one of the accounts that was or may be on their list, and whether any is left out."""
+        """Pairs of a user and one of the accounts that was or may be on their list, and whether any is left out.
+
+        The accounts that reach the fewest come first.
+        """
         if not len(accounts):
             return _NO_PAIRS, False
         direct = _width(accounts, *edges)
@@ -114,7 +120,7 @@ class Screen:
         ties = take(edges.followers, accounts[chosen])
         onward = _width(ties.data, edges.followers, edges.silent_followers, edges.followees)
         paths = direct[chosen] + np.bincount(np.repeat(np.arange(len(chosen)), ties.size), onward, len(chosen))
-        narrow = cheapest(paths, budget)
+        narrow = np.argsort(paths)[: np.count_nonzero(cheapest(paths, budget))]
         some, pairs = accounts[chosen[narrow]], np.empty(int(paths[narrow].sum()), np.int64)
         floors = FLOOR + POPULARITY * self._accounts.priors.share[some]
         count = _promising(edges, self._bounds, some, floors, weights[chosen[narrow]], pairs)
@@ -162,9 +168,13 @@ def _describe(network: AccountGraph, categorised: bool, users: Array, bounds: Ar
     for user in users:
         own, alone = bounds[user], network.followees.size[user] == 0
         heaviest = 1 / max(1, network.followers.size[user]) if alone else 0.0
-        for share in first_hop(network, user)[1]:
-            heaviest = max(heaviest, share)
-        own["interests"], own["attention"] = most_interests(network, categorised, user), np.sqrt(heaviest)
+        (followees, shares), heavier = first_hop(network, user), np.uint64(0)
+        lightest = shares[-1] if len(shares) else heaviest
+        for index in range(len(shares)):
+            heaviest = max(heaviest, shares[index])
+            heavier |= _bit(followees[index]) * np.uint64(shares[index] > lightest)
+        own["lightest"], own["heaviest"], own["heavier"] = np.sqrt(lightest), np.sqrt(heaviest), heavier
+        own["interests"] = most_interests(network, categorised, user)
         own["tie"] = _ALL_FOLLOWERS if alone else 0
 
 
@@ -197,11 +207,11 @@ def _push(edges: _Adjacency, bounds: Array, account: int, reached: Array, count:
                 prefetch(bounds, user)
         for rows in (edges.followers, edges.silent_followers):
             for user in row(rows, tie):
-                count = _add(bounds, reached, count, user, bounds[user]["attention"] * strength)
+                count = _add(bounds, reached, count, user, _attention(bounds[user], tie) * strength)
                 bounds[user]["tie"] = tie
         for user in row(edges.followees, tie):  # A mutual tie counts twice.
             if bounds[user]["tie"] == tie or bounds[user]["tie"] == _ALL_FOLLOWERS:
-                count = _add(bounds, reached, count, user, bounds[user]["attention"] * strength)
+                count = _add(bounds, reached, count, user, _attention(bounds[user], tie) * strength)
     for user in row(edges.followees, account):
         count = _add(bounds, reached, count, user, 1 / (1 + edges.followees.size[user]))
     for link in row(edges.links, account):
@@ -211,6 +221,17 @@ def _push(edges: _Adjacency, bounds: Array, account: int, reached: Array, count:
     for tie in ties:  # They follow the account already.
         bounds[tie]["evidence"] = 0
     return count
+
+
+@inlined
+def _bit(tie: int) -> np.uint64:
+    return np.uint64(1) << np.uint64(tie & 63)
+
+
+@inlined
+def _attention(own: np.void, tie: int) -> float:
+    """At least √P of the tie."""
+    return float(own["heaviest"] if own["heavier"] & _bit(tie) else own["lightest"])
 
 
 @inlined

@@ -97,10 +97,10 @@ class Propagation(NamedTuple):
     queued: Array  # One number: how many of those there are.
 
 
-def _propagation(users: int, tags: int) -> Propagation:
+def _propagation(users: int, columns: int) -> Propagation:
     barred, muted = np.zeros((2, users), bool)
     ends = _Ends._make(np.zeros(2 * _MOST_QUEUED + _ENDS_AHEAD, kind) for kind in (np.uint32, np.float64, np.int64))
-    return Propagation(accumulator(tags), allocate(tags + 1), barred, muted, ends, np.zeros(1, np.int64))
+    return Propagation(accumulator(columns), allocate(columns + 1), barred, muted, ends, np.zeros(1, np.int64))
 
 
 class Neighbourhoods:
@@ -131,9 +131,9 @@ class Neighbourhoods:
             rows.grow(len(network.tags.size))
         self._fresh = grown(self._fresh, len(network.tags.size))
         self._column_of = grown(self._column_of, len(network.idf))
-        self.scratch.grow(len(self._fresh), len(self._column_of))
         if factors is not None:
             self._weigh(factors)
+        self.scratch.grow(len(self._fresh), len(self._tags))
         if self._prepared:
             for users in (delta.edges_changed, delta.tags_changed, all_followers(network, delta.tags_changed)):
                 self._fresh[users] = False

@@ -65,7 +65,8 @@ class Pools:
         live = self._vocabulary.variants.size[unpooled] > 0
         new, self._freed, self._pooled, self._reached = unpooled[live], unpooled[~live], len(tags), tags.count
         keys = np.fromiter(map(self.pooling.key, tags.texts[new]), object)
-        self.of[new] = pools = np.fromiter(map(self._ids.setdefault, keys, new.tolist()), ID)
+        numbers = map(tags.__getitem__, tags.texts[new])  # The same objects, which then take no more memory.
+        self.of[new] = pools = np.fromiter(map(self._ids.setdefault, keys, numbers), ID)
         self.keys[new[pools == new]] = keys[pools == new]
         self.members.extend(*grouped(pools, new))
 

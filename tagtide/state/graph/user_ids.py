@@ -44,11 +44,7 @@ class Texts:
         if isinstance(ids, int | np.integer):
             return text[ends[max(0, int(ids) - 1)] : ends[ids]].tobytes().decode()
         ids = np.arange(*ids.indices(self._users.count), dtype=ID) if isinstance(ids, slice) else np.asarray(ids, ID)
-        starts = ends.take(ids.ravel() - 1, mode="clip")
-        sizes = ends.take(ids.ravel()) - starts
-        out = np.empty(5 + 5 * len(sizes) + sizes.sum(), np.uint8)
-        _pack(text, starts, sizes, out)
-        return np.fromiter(_decode(out.data), object, len(sizes)).reshape(ids.shape)
+        return np.fromiter(_decode(self._users.pack(ids.ravel())), object, ids.size).reshape(ids.shape)
 
 
 class Users:
@@ -95,6 +91,15 @@ class Users:
         self.count = len(names.size) + 1
         self.table = self.table._replace(ends=np.append(names.start, len(names.data)), text=names.data)
         self._index()
+
+    def pack(self, ids: Array) -> bytes:
+        """The users' names as a MessagePack array. Any thread may call it, since no name ever changes."""
+        _, ends, text, _ = self.table
+        starts = ends.take(ids - 1, mode="clip")
+        sizes = ends.take(ids) - starts
+        out = np.empty(5 + 5 * len(sizes) + sizes.sum(), np.uint8)
+        _pack(text, starts, sizes, out)
+        return out.tobytes()
 
     def unpack(self, packed: bytes, add: bool = True) -> Array:
         """The ids of the names in MessagePack strings, or arrays of them, end to end."""

@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from tagtide.arrays.kernels import Array
 from tagtide.arrays.ragged import distinct, release_scratch
+from tagtide.engine.change_filter import Fingerprints
 from tagtide.engine.live import Changed, LiveEngine
 from tagtide.engine.settings_files import SettingsFiles
 from tagtide.state.records import Records
@@ -34,6 +36,13 @@ class Outbox:
     tags: DueTags
     lists: deque[Listed] = field(default_factory=deque)
     view: Offsets | None = None  # With all of the above committed, the partition reflects this.
+    queued: int = 0  # Lists so far, as is the next.
+    committed: int = 0
+    ends: dict[str, int] = field(default_factory=dict)  # By kind: an offset that its committed lists have reached.
+
+    def add(self, listed: Listed) -> None:
+        self.lists.append(listed)
+        self.queued += 1
 
 
 class _Owed(NamedTuple):
@@ -49,7 +58,7 @@ class Refresher:
 
     def __init__(self, engine: LiveEngine, replica: Replica, placement: Placement, files: SettingsFiles) -> None:
         self._engine, self._replica, self._placement, self._files = engine, replica, placement, files
-        self._users = engine.graph.tables.users
+        self._users, self.change_filters = engine.graph.tables.users, engine.change_filters
         self.tag_tables = TagTables(engine.graph, replica.store, engine.settings.kafka.partitions)
         self._outboxes: dict[int, Outbox] = {}
         self._owned = np.zeros(engine.settings.kafka.partitions, bool)
@@ -73,7 +82,14 @@ class Refresher:
         """Take these as the newest records of an output topic."""
         if not self._engine.restore_published(kind, published):
             # Lists that nobody keeps up would go on naming deleted users.
-            outbox.lists.extend((kind, key, None) for key, value in published.items() if value)
+            for key in filter(published.get, published):
+                outbox.add((kind, key, None))
+
+    def published(self, kind: str, partition: int, outbox: Outbox) -> tuple[Array, Fingerprints, int]:
+        """A partition's users who have a list, what is known of each, and how many lists have been queued by now."""
+        change_filter, users = self.change_filters[kind], self._placement.users_in(partition)
+        users = users[change_filter.has_list(users)]
+        return users, change_filter.of(users), outbox.queued
 
     def adopt(self, partition: int, outbox: Outbox, aborted: list[bytes]) -> None:
         """Begin to refresh a partition's users, with a sweep that makes whatever refresh was owed.
@@ -92,7 +108,8 @@ class Refresher:
     def release(self, partition: int) -> None:
         self._outboxes.pop(partition, None)
         self._owned[partition] = False
-        self._engine.forget_published(self._placement.users_in(partition))
+        for change_filter in self.change_filters.values():
+            change_filter.clear(self._placement.users_in(partition))
 
     def forget_unused_tags(self) -> int:
         self._engine.materialize()
@@ -148,4 +165,4 @@ class Refresher:
         for kind, (users, filled, text) in changed.items():
             columns = self._users.texts[users], self._placement.of(users).tolist(), filled.tolist(), text.split(b"\n")
             for name, partition, is_filled, line in zip(*columns, strict=False):
-                self._outboxes[partition].lists.append((kind, name.encode(), line if is_filled else None))
+                self._outboxes[partition].add((kind, name.encode(), line if is_filled else None))

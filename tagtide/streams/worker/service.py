@@ -31,6 +31,7 @@ from tagtide.streams.worker.partition_task import PartitionTask
 from tagtide.streams.worker.placement import Placement
 from tagtide.streams.worker.producer_session import ProducerSession
 from tagtide.streams.worker.publishing import Refresher
+from tagtide.streams.worker.read_back import ReadBack
 from tagtide.streams.worker.replica import Replica
 from tagtide.streams.worker.reporting import Reporter
 from tagtide.streams.worker.snapshots import Snapshots
@@ -60,7 +61,8 @@ class Worker:
         self._refresher = refresher = Refresher(engine, replica, placement, self._files)
         self._reporter = Reporter(self._topics, replica, refresher, self._files)
         self._committer = Committer(settings, replica, self._processor, refresher, self._reporter, self.metrics)
-        self._takeover = Takeover(settings, replica, refresher, placement)
+        self._read_back = ReadBack(settings, replica, refresher, lambda: self._reporter.layout)
+        self._takeover = Takeover(settings, replica, refresher, self._read_back, placement)
         self._app, self._sender = create_app(settings, store.folder, self), Sender(settings.kafka)
         self.instance = self._reporter.instance
 
@@ -177,8 +179,10 @@ class Worker:
         retry_transactions_sooner()
         deployment, ends, self._reporter.layout = await prepare(self.settings)
         await self._thread.run(replica.load, deployment, ends)
+        await self._thread.run(self._read_back.start)
         self._topics_passed.set()
         self._spawn(self._snapshots.keep_up())
+        self._spawn(self._read_back.keep_up(self._tasks))
         self._spawn(upkeep.keep_up("checking the topics at", kafka, self._watch_topics))
         self._spawn(upkeep.keep_up("reading the changelogs from", kafka, replica.follow))
         self._spawn(upkeep.keep_up("reaching Kafka at", kafka, lambda: upkeep.watch_broker(replica, erase_within)))
@@ -191,7 +195,7 @@ class Worker:
         log.info("caught up", extra={"users": users, "seconds": round(time.monotonic() - began, 1)})
         self._spawn(self._files.watch(self._thread, replica.moved))
         self._spawn(self._engine.count_acceptances())
-        self._spawn(upkeep.expire(replica, self._snapshots, self._forget_unused_tags, erase_within))
+        self._spawn(upkeep.expire(replica, self._snapshots, self._read_back, self._forget_unused_tags, erase_within))
         self._spawn(self._app.watch_group(self._assigned))
         await self._app.start()
 

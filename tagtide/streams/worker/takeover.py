@@ -3,9 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable
-from itertools import chain
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from msgspec.structs import replace
@@ -14,16 +12,14 @@ from tagtide.errors import TagtideError
 from tagtide.settings import Settings
 from tagtide.settings.service import KafkaSettings
 from tagtide.state.formats import CHECKPOINT_FORMAT, COOCCURRENCE, TAG_COUNTS
-from tagtide.state.records import Records
 from tagtide.streams.connection import (
     REQUEST_TIMEOUT,
     connected,
     heartbeat_interval,
-    new_consumer,
     new_probe,
     new_producer,
 )
-from tagtide.streams.consumer import FetchedBatch, read_to_end
+from tagtide.streams.consumer import FetchedBatch, keys_after
 from tagtide.streams.topics import Topics, existing, source_ids
 from tagtide.streams.worker.changelogs import Checkpoint, stored_as
 from tagtide.streams.worker.deployment import accept_deletion, accept_loss
@@ -31,6 +27,7 @@ from tagtide.streams.worker.erasure import Erasure
 from tagtide.streams.worker.partition_task import PartitionTask
 from tagtide.streams.worker.placement import Placement
 from tagtide.streams.worker.publishing import Outbox, Refresher
+from tagtide.streams.worker.read_back import ReadBack
 from tagtide.streams.worker.replica import Replica
 from tagtide.streams.worker.tag_tables import DueTags
 
@@ -40,7 +37,10 @@ log = logging.getLogger(__name__)
 class Takeover:
     """Takes partitions over for a producer session, which is named by its transactional id, and gives them back."""
 
-    def __init__(self, settings: Settings, replica: Replica, refresher: Refresher, placement: Placement) -> None:
+    def __init__(
+        self, settings: Settings, replica: Replica, refresher: Refresher, read_back: ReadBack, placement: Placement
+    ) -> None:
+        self._read_back, self._ended = read_back, set[str]()
         self._settings, self._kafka, self._topics = settings, settings.kafka, Topics(settings.kafka)
         self._replica, self._refresher, self._placement, self._thread = replica, refresher, placement, replica.thread
 
@@ -54,7 +54,7 @@ class Takeover:
             for batch in await starting_points(probe, task.positions, self._kafka):
                 task.advance(batch)
             await self._repair_tag_rows(probe, task)
-            aborted = await self._read_back(probe, partition, outbox)
+            aborted = await self._read_back.read(probe, partition, outbox)
         await self._thread.run(self._refresher.adopt, partition, outbox, aborted)
         self._replica.moved.set()
         log.info("serving a partition", extra={"partition": partition})
@@ -87,11 +87,12 @@ class Takeover:
             await replica.catch_up()
             return await self._thread.run(replica.checkpoint, partition)
 
+        await self._thread.run(self._remember, session)
         gate = new_producer(kafka, transactional_id=f"{self._topics.group}.{partition}")
         async with connected(gate, timeout=2 * REQUEST_TIMEOUT):
             # A last owner that lives hands over in a moment. Fencing it would stop its other partitions too.
             deadline = time.monotonic() + 2 * heartbeat_interval(kafka)
-            while (last := (await newest()).session) not in ("", session) and time.monotonic() < deadline:
+            while (last := (await newest()).session) not in ("", session, *self._ended) and time.monotonic() < deadline:
                 await asyncio.sleep(0.05)
             if last not in ("", session):
                 await fence(last, kafka)
@@ -102,6 +103,12 @@ class Takeover:
             await replica.commit_checkpoint(gate, partition, checkpoint)
         return checkpoint
 
+    def _remember(self, session: str) -> None:
+        """A folder has one session at a time, so the last that it names has ended."""
+        if (last := self._replica.store.metadata("session", str, "")) != session:
+            self._ended = {last}
+            self._replica.store.write({}, {"session": session})
+
     def _on_present_topics(self, checkpoint: Checkpoint, ids: dict[str, str]) -> Checkpoint:
         """Offsets mean nothing in a topic that was created again, and nobody knows what the old one held unread."""
         new = [name for name, known in checkpoint.topic_ids.items() if known not in ("", ids[name])]
@@ -110,30 +117,11 @@ class Takeover:
         offsets = {name: offset * (name.partition(":")[0] not in new) for name, offset in checkpoint.offsets.items()}
         return replace(checkpoint, offsets=offsets, topic_ids=ids)
 
-    async def _read_back(self, probe: AIOKafkaConsumer, partition: int, outbox: Outbox) -> list[bytes]:
-        """Learn what was last published, so that no unchanged list is sent again.
-
-        A consumer that reads uncommitted records has also seen the lists of an aborted transaction. Those can only
-        follow the last committed one. They count as unknown, so they are overwritten; their users are returned.
-        """
-        kind_of = {TopicPartition(topic, partition): kind for kind, topic in self._topics.outputs.items()}
-        after_committed = dict.fromkeys(kind_of, 0)
-        async with connected(new_consumer(self._kafka)) as consumer:
-            async for batch in read_to_end(consumer, list(kind_of)):
-                if newest := {record.key: record.value for record in batch.records}:
-                    after_committed[batch.partition] = batch.records[-1].offset + 1
-                    await self._thread.run(self._refresher.restore, kind_of[batch.partition], newest, outbox)
-        aborted = await _keys_after(probe, after_committed)
-        for output, users in aborted.items():
-            unknown: Records = dict.fromkeys(users, b"unknown")
-            await self._thread.run(self._refresher.restore, kind_of[output], unknown, outbox)
-        return list(chain(*aborted.values()))
-
     async def _repair_tag_rows(self, probe: AIOKafkaConsumer, task: PartitionTask) -> None:
         """The same for the tag tables: every row that has been sent since the checkpoint is sent again."""
         for table in task.checkpoint.ends.keys() & {TAG_COUNTS, COOCCURRENCE}:
             start = {TopicPartition(self._topics.changelogs[table], task.partition): task.checkpoint.ends[table]}
-            for keys in (await _keys_after(probe, start)).values():
+            for keys in (await keys_after(probe, start)).values():
                 name = stored_as(table, task.partition)
                 task.repairs[table, task.partition] = {key: self._replica.store.get(name, key) for key in keys}
 
@@ -166,11 +154,3 @@ async def starting_points(
             start = max(offset, firsts[partition])
             batches.append(FetchedBatch(partition, offset, start, (), ends[partition] - start))
     return batches
-
-
-async def _keys_after(probe: AIOKafkaConsumer, starts: dict[TopicPartition, int]) -> dict[TopicPartition, set[bytes]]:
-    keys = defaultdict(set)
-    async for batch in read_to_end(probe, list(starts), starts):
-        for record in batch.records:
-            keys[batch.partition].add(record.key)
-    return keys

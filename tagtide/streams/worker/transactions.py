@@ -75,6 +75,11 @@ class Committer:
             self._replica.moved.set()
         for task, checkpoint in checkpoints.items():
             task.checkpoint, task.uncommitted = checkpoint, False
+        for task in tasks:
+            task.outbox.committed += len(lists[task.partition])
+            for kind, topic in self._topics.outputs.items():
+                if end := offsets.get(TopicPartition(topic, task.partition)):
+                    task.outbox.ends[kind] = end
         self._count(result, sum(map(len, lists.values())))
 
     def roll_back(self) -> asyncio.Future[None]:

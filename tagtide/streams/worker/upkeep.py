@@ -9,6 +9,7 @@ from typing import Any
 from tagtide.errors import TagtideError
 from tagtide.settings.service import KafkaSettings
 from tagtide.streams.connection import KAFKA_ERRORS, REFUSALS, cause_of, describe
+from tagtide.streams.worker.read_back import ReadBack
 from tagtide.streams.worker.replica import Replica
 from tagtide.streams.worker.snapshots import Snapshots
 
@@ -61,7 +62,11 @@ async def watch_broker(replica: Replica, erase_within: float) -> AsyncIterator[N
 
 
 async def expire(
-    replica: Replica, snapshots: Snapshots, forget_unused_tags: Callable[[], None], erase_within: float
+    replica: Replica,
+    snapshots: Snapshots,
+    read_back: ReadBack,
+    forget_unused_tags: Callable[[], None],
+    erase_within: float,
 ) -> None:
     """Drop old event ids and unused tags, and rewrite the state's files so that erased records leave the disk."""
     store, thread = replica.store, replica.thread
@@ -71,6 +76,7 @@ async def expire(
         await thread.run(forget_unused_tags)
         if time.time() - store.metadata("compacted_at", float, 0.0) > erase_within / 8:
             began = time.time()
+            await read_back.forget()
             await snapshots.save()  # First, since it lets the journal go.
             await asyncio.to_thread(store.compact)
             await thread.run(store.write, {}, {"compacted_at": began})

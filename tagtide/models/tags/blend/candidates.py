@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagtide.arrays.kernels import Array, inlined, kernel
+from tagtide.arrays.kernels import Array, inlined, kernel, prefetch
 from tagtide.arrays.ragged import ID, row
 from tagtide.arrays.top_k import TIE, Scored
 from tagtide.models.tags.blend.scoring import Model, Scratch, own_count, value_of, weight_of_own
@@ -50,6 +50,14 @@ NOTHING_KEPT = Kept(np.zeros(0, ID), *_NO_ROWS, 0.0, np.zeros(0, np.int64), 0.0,
 @inlined
 def column_of(candidate: np.void) -> np.uint64:
     return np.uint64(candidate["column"] & _COLUMN)
+
+
+@kernel
+def prefetch_kept(kept: Kept, slot: int) -> None:
+    prefetch(kept.summaries, slot)
+    prefetch(kept.published, slot * kept.published.shape[1])
+    for index in range(0, kept.candidates.shape[1] + 4, 5):
+        prefetch(kept.candidates, slot * kept.candidates.shape[1] + index)
 
 
 @kernel

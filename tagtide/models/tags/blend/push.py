@@ -12,7 +12,7 @@ from tagtide.arrays.accumulator import Accumulator
 from tagtide.arrays.kernels import Array, kernel, prefetch
 from tagtide.arrays.ragged import Ragged, cheapest, only, prefetch_whole, row, take
 from tagtide.models.tags.blend import scoring
-from tagtide.models.tags.blend.candidates import STANDS, Kept, column_of, judge, revise
+from tagtide.models.tags.blend.candidates import STANDS, Kept, column_of, judge, prefetch_kept, revise
 from tagtide.models.tags.blend.scoring import Model, Scorer, Scratch
 from tagtide.models.tags.propagation import Hop, Propagation, add_tags, confidence_in, hop_from, one_hop, prefetch_hop
 from tagtide.state.graph.blocks import first_hop
@@ -170,10 +170,7 @@ def _expect_bounds(network: Network, kept: Kept, user: int) -> None:
 def _expect_rows(network: Network, kept: Kept, user: int) -> None:
     slot = kept.slots[user]
     if slot:
-        prefetch(kept.summaries, slot)
-        prefetch(kept.published, slot * kept.published.shape[1])
-        for index in range(0, kept.candidates.shape[1] + 4, 5):
-            prefetch(kept.candidates, slot * kept.candidates.shape[1] + index)
+        prefetch_kept(kept, slot)
         prefetch(network.followees.data, network.followees.start[user])
         prefetch_whole(network.shares, user)
 

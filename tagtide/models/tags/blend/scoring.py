@@ -70,6 +70,10 @@ class Scratch(NamedTuple):
     parents: Scored  # By tag, for naming origins. Its tags are all zero between users.
 
 
+def _terms(columns: int, tags: int) -> tuple[Array, Accumulator, Array, Scored]:
+    return np.zeros(columns), accumulator(columns), np.zeros(1, np.int64), allocate(tags)
+
+
 class Scorer:
     """Keeps the cached rows and the tags' factors up to date for `score`."""
 
@@ -80,7 +84,7 @@ class Scorer:
         self.drift_floor: float = 4 * _LIFT_FLOOR * _RARITY_FLOOR**-specificity  # See `greatest_move`.
         self._specificity, self._with_popular = specificity, with_popular
         self._top_tags, self._version = TopTags(), 0
-        self._terms = PerThread(lambda tags: (np.zeros(tags), accumulator(tags), np.zeros(1, np.int64), allocate(tags)))
+        self._terms = PerThread(_terms)
 
     @property
     def model(self) -> Model:
@@ -89,9 +93,9 @@ class Scorer:
     def invalidate(self, context: RankingContext, delta: GraphDelta) -> Ragged:
         """Returns the rows that T had for `tags_changed`."""
         network, moved, self._version = context.network, context.version != self._version, context.version
-        self._terms.grow(len(network.idf))
         tagged = max(1, int(np.count_nonzero(network.tags.size))) if moved else 0
         before = self.neighbourhoods.invalidate(network, delta, self._factors(network, tagged) if moved else None)
+        self._terms.grow(len(self.neighbourhoods.matrix.tags), len(network.idf))
         if moved:
             self._choose_popular(context, tagged)
         return before

@@ -23,6 +23,7 @@ from tagtide.models.tags.blend.candidates import (
     column_of,
     judge,
     own_digest,
+    prefetch_kept,
     revise,
 )
 from tagtide.models.tags.blend.push import push
@@ -131,6 +132,7 @@ def _check(context: RankingContext, model: Model, kept: Kept, users: Array, scra
     """Where the counts of a user's own tags have moved, the kept candidates follow, but nothing bounds the others."""
     network, factors = context.network, model.matrix.factors
     for position in range(len(users)):
+        prefetch_kept(kept, kept.slots[users[min(position + 4, len(users) - 1)]])
         user, slot = users[position], kept.slots[users[position]]
         summary, verdicts[position] = kept.summaries[slot], IN_DOUBT
         if not summary["size"]:
