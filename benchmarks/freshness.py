@@ -40,8 +40,12 @@ class Traffic:
         holders = self.network.holders
         self.rare = np.flatnonzero((holders >= 5) & (holders <= 6)).tolist()
         self.rng.shuffle(self.rare)
-        self.producer = deployment.producer(**{"partitioner": "murmur2_random", "linger.ms": 2})
+        self.linger(2)
         self.sent, self.received = [], 0
+
+    def linger(self, milliseconds):
+        """Requests at every 2 ms cost the broker a quarter of a core, which a worker at its limit has to share."""
+        self.producer = self.deployment.producer(**{"partitioner": "murmur2_random", "linger.ms": milliseconds})
 
     def event(self):
         rng, user = self.rng, self.rng.randrange(1, self.users)

@@ -25,6 +25,7 @@ Changed = dict[str, Rendered]  # The records to publish, by kind of list.
 # The seconds and the users that a slice may take: while queries come, while events flow, and in a lull.
 _BRIEF_SLICE, _SHORT_SLICE, _LONG_SLICE = (0.0015, 200), (0.005, 1000), (0.04, 16_384)
 _FEWEST = 32
+_PRESSING, _MOST_STRETCH = 1500, 6  # Short slices are as many times longer as there are so many users in the queues.
 _QUERY_GAP = 0.03  # Seconds.
 _UPDATE_SHARE, _LONGEST_DELAY = 0.02, 2.0  # Of the time, and in seconds.
 _SWEEP_YIELDS = 4  # How many times smaller its share is while more than a slice of lists is queued.
@@ -174,6 +175,9 @@ class LiveEngine:
         in_use = events_flow or began - self.thread.asked_at < 1
         length, most = _BRIEF_SLICE if self.queries_come else _SHORT_SLICE if in_use else _LONG_SLICE
         sweeps = self._swept = may_sweep and self.sweeping and not (self._swept and self.backlog)  # They take turns.
+        if in_use and not sweeps and not self.queries_come:
+            pressing = sum(each.pressing for each in self.schedulers.values())
+            length *= min(_MOST_STRETCH, max(1, pressing / _PRESSING))
         materialized, limit = time.monotonic(), min(self._limits[sweeps], most)
         changed = self.refresh(
             {kind: each.sweep(limit) if sweeps else each.take(limit, False) for kind, each in self.schedulers.items()}

@@ -67,6 +67,11 @@ class Scheduler:
         return self._all_due or self._some_deferred or self._checking or len(self._unswept) > 0
 
     @property
+    def pressing(self) -> int:
+        """About the backlog, without the audiences of wide changes."""
+        return max(0, self.backlog - sum(len(users) for _, users in self._queues[WIDE]))
+
+    @property
     def idle(self) -> bool:
         return not (self.backlog or self.sweeping)
 

@@ -1,6 +1,7 @@
 """A list is worth publishing when anything but its scores changes, or a score moves past the tolerance."""
 
 import json
+from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -103,3 +104,14 @@ def test_a_tag_that_takes_the_id_of_a_forgotten_one_is_published():
     engine.apply([follow("a", "c"), tags("c", "rock")])
     assert tag_ids["rock"] == jazz
     assert msgspec.json.encode(engine.changes()) == msgspec.json.encode(before).replace(b"jazz", b"rock")
+
+
+@pytest.mark.parametrize("kind", ["tags", "accounts"])
+def test_records_escape_what_the_json_library_does(kind):
+    names = ['a"\\', "b\n\t\0\x1f\x7f", 'score":1', "é\u2028😀"]
+    events = [follow(user, other) for user, other in pairwise(names)] + [tags(names[2], 'x"\\/', 'Score":2')]
+    engine = engine_with(events, SETTINGS)
+    records = list(engine._core.recommender(kind).records())
+    assert len(records) >= 2 and {record.user for record in records} <= set(names)
+    assert list(published_by(engine, kind).values()) == list(map(msgspec.json.encode, records))
+    assert republished(kind, published_by(engine, kind), events) == []

@@ -111,3 +111,11 @@ def test_a_cache_that_is_short_of_room_keeps_the_most_followed_and_gives_the_sam
     followers = short._core.context.network.followers.size
     assert 2**19 < matrix.rows.size.sum() * matrix.rows.data.itemsize <= 2**20
     assert np.median(followers[matrix.rows.size > 0]) > 1.3 * np.median(followers[1:5001])
+
+
+def test_a_list_is_whole_when_the_best_candidates_are_all_dismissed():
+    graph, _ = microblog(3000, 0, seed=6)
+    engine = engine_with(graph)
+    longer = engine._core.recommender("tags").record("u7", 200).tags
+    engine.apply([{"type": "dismiss", "user": "u7", "tag": each.tag} for each in longer[:150]])
+    assert engine.tags("u7") == longer[150:160]

@@ -1,7 +1,9 @@
 """The containers under the graph behave like the plain Python ones that they stand in for."""
 
 import random
+from collections import Counter
 from contextlib import closing
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -9,13 +11,17 @@ from aiokafka.partitioner import DefaultPartitioner
 from samples import START, random_events
 
 from tagtide import Engine, TagtideError, load_settings
+from tagtide.arrays.accumulator import accumulator
+from tagtide.arrays.kernels import Threads
 from tagtide.arrays.ragged import ID, Rows, packed
 from tagtide.columns import columns_of
 from tagtide.events import decode_all, encode
+from tagtide.models.tags.held import HeldColumns, add_columns, has_columns, tag_count
 from tagtide.state import file_rows, records
 from tagtide.state.export import export
 from tagtide.state.facts import FACT, Kind
 from tagtide.state.formats import EDGES, PROFILES
+from tagtide.state.graph.cooccurrence import Cooccurrence
 from tagtide.state.graph.user_ids import Users
 from tagtide.state.packing import FactRows
 from tagtide.state.store import Store
@@ -137,3 +143,40 @@ def test_users_are_placed_as_kafkas_clients_place_their_keys():
     for some in (names[:100], names):
         expected = [DefaultPartitioner()(name.encode(), range(12), range(12)) for name in some]
         assert placement.of(users.ids(some)).tolist() == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cooccurrence_rows_keep_their_counts_and_their_bands_through_changes(seed):
+    rng, counts, held = random.Random(seed), Cooccurrence(Threads(2)), [[] for _ in range(150)]
+    counts.grow(40)
+    for _ in range(60):
+        users = rng.sample(range(150), rng.choice([1, 3, 100]))
+        before, commonest = [held[user] for user in users], rng.randrange(1, 40)
+        for user in users:
+            held[user] = list({rng.choice([commonest, rng.randrange(1, 6), rng.randrange(1, 40)]) for _ in range(4)})
+        sides = before, [held[user] for user in users]
+        counts.revise(*(packed(np.array(list(map(len, s))), np.fromiter(chain(*s), ID)) for s in sides))
+        for tag in range(1, 40):
+            pairs = counts.rows[tag].tolist()
+            expected = Counter(other for own in held if tag in own for other in own if other != tag)
+            assert sorted(pairs) == sorted(expected.items())
+            bands = [count.bit_length() for _, count in pairs]
+            assert bands == sorted(bands, reverse=True)
+
+
+@pytest.mark.parametrize("highest", [50, 2**21 + 10])
+def test_columns_are_read_back_whether_or_not_they_fit_a_slot(highest):
+    rng, held, tags = random.Random(highest), HeldColumns(), Rows(ID)
+    column_of = np.array([0, 0, 0, *range(highest, highest - 37, -1)], np.uint32)
+    held.grow(70)
+    tags.grow(70)
+    vector = accumulator(highest + 1)
+    for _ in range(400):
+        user, own = rng.randrange(70), rng.sample(range(1, 40), rng.choice([0, 1, 2, 10, 11, 12, 13, 30]))
+        tags.replace(np.array([user]), packed(np.array([len(own)]), np.array(own, ID)))
+        held.read(tags.view, column_of, np.array([user], ID))
+        for each in (user, rng.randrange(70)):
+            columns = [column for column in column_of[tags[each]].tolist() if column]
+            assert vector.touched[: add_columns(held.view, each, 1.0, vector, 0)].tolist() == columns
+            assert (tag_count(held.view, each), has_columns(held.view, each)) == (len(tags[each]), bool(columns))
+            vector.sums[columns] = 0

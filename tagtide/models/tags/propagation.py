@@ -24,23 +24,22 @@ from tagtide.arrays.ragged import (
     ID,
     Ragged,
     Rows,
-    blank,
     distinct,
     grown,
     packed,
-    pieces,
     prefetch_bounds,
     prefetch_whole,
     row,
     take,
 )
 from tagtide.arrays.top_k import Scored, allocate
+from tagtide.models.tags.held import Held, HeldColumns, add_columns, has_columns, prefetch_columns, tag_count
 from tagtide.state.graph.blocks import any_barred, first_hop, has_blocks, mark_barred, mark_muted
 from tagtide.state.graph.shares import share_at
 from tagtide.state.graph.social_graph import GraphDelta, Network, all_followers
 
 _CELL = np.dtype([("column", np.uint32), ("weight", np.float64)])
-_ROWS_AHEAD, _ENDS_AHEAD = 3, 16
+_ROWS_AHEAD, _ENDS_AHEAD = 3, 32
 _MOST_QUEUED = 1024  # Ends of paths, before they are added. Up to as many again can join them.
 _REFILLED = 0.9  # The share of its budget that the cache keeps when it has outgrown it.
 _BATCH = 2**16  # Cells of G that are computed before they are stored: few enough to stay in the processor's cache.
@@ -70,20 +69,12 @@ class Matrix(NamedTuple):
     """T and G, and what their columns stand for."""
 
     weights: RowWeights
-    held: Ragged  # T. By user, if they have tags: how many, and then the columns of those that have one.
+    held: Held  # T.
     rows: Ragged  # G. Empty where they are not cached.
     partial: bool  # Whether the budget has left any out.
     column_of: Array  # By tag, or 0.
     tags: Array  # By column, as are the factors.
     factors: Array
-
-
-class _Ends(NamedTuple):
-    """Paths that are queued: the user at whom each ends, its influence, and where their row of T starts."""
-
-    users: Array
-    amounts: Array
-    starts: Array
 
 
 class Propagation(NamedTuple):
@@ -93,21 +84,21 @@ class Propagation(NamedTuple):
     found: Scored  # The result: every tag with s > 0, in no order.
     barred: Array  # By user, while one with blocks is ranked.
     muted: Array  # Those of the barred whom that user has muted.
-    ends: _Ends
+    ends: Scored  # Not tags but the users at whom queued paths end, each with its influence.
     queued: Array  # One number: how many of those there are.
 
 
 def _propagation(users: int, columns: int) -> Propagation:
     barred, muted = np.zeros((2, users), bool)
-    ends = _Ends._make(np.zeros(2 * _MOST_QUEUED + _ENDS_AHEAD, kind) for kind in (np.uint32, np.float64, np.int64))
-    return Propagation(accumulator(columns), allocate(columns + 1), barred, muted, ends, np.zeros(1, np.int64))
+    ends = allocate(2 * _MOST_QUEUED), np.zeros(1, np.int64)
+    return Propagation(accumulator(columns), allocate(columns + 1), barred, muted, *ends)
 
 
 class Neighbourhoods:
     """The cache of G."""
 
     def __init__(self, threads: Threads, weights: RowWeights = LTPA_ROWS, megabytes: float = np.inf) -> None:
-        self._weights, self._held, self._rows = weights, Rows(np.uint32), Rows(_CELL)
+        self._weights, self._held, self._rows = weights, HeldColumns(), Rows(_CELL)
         self._fresh = np.zeros(0, bool)  # Also a row that is not worth caching.
         self._cells, self._budget, self._least_followers = 0, megabytes * 2**20 / _CELL.itemsize, 0
         self._column_of, self._tags, self._factors = np.zeros(0, np.uint32), np.zeros(1, ID), np.zeros(1)
@@ -120,15 +111,15 @@ class Neighbourhoods:
         columns = self._column_of, self._tags, self._factors
         return Matrix(self._weights, self._held.view, self._rows.view, self._least_followers > 0, *columns)
 
-    def invalidate(self, network: Network, delta: GraphDelta, factors: Array | None) -> Ragged:
+    def invalidate(self, network: Network, delta: GraphDelta, factors: Array | None) -> Held:
         """Returns the rows that T had for `tags_changed`.
 
         `factors` has each tag's, such as its idf, if any has changed. The holders of one that was 0 must be in
         `tags_changed`.
         """
         retagged = delta.tags_changed if len(self._fresh) else np.flatnonzero(network.tags.size).astype(ID)
-        for rows in (self._held, self._rows):
-            rows.grow(len(network.tags.size))
+        self._held.grow(len(network.tags.size))
+        self._rows.grow(len(network.tags.size))
         self._fresh = grown(self._fresh, len(network.tags.size))
         self._column_of = grown(self._column_of, len(network.idf))
         if factors is not None:
@@ -137,11 +128,8 @@ class Neighbourhoods:
         if self._prepared:
             for users in (delta.edges_changed, delta.tags_changed, all_followers(network, delta.tags_changed)):
                 self._fresh[users] = False
-        before = self._held.take(delta.tags_changed)
-        for users in pieces(retagged):
-            held = blank(network.tags.size[users] + 1, np.uint32)
-            _columns(network.tags, self._column_of, users, held)
-            self._held.replace(users, held)
+        before = self._held.copy(delta.tags_changed)
+        self._held.read(network.tags, self._column_of, retagged)
         return before
 
     def prepare(self, network: Network, users: Array, radius: int) -> None:
@@ -192,17 +180,6 @@ class Neighbourhoods:
 
 
 @kernel
-def _columns(tags: Ragged, column_of: Array, users: Array, out: Ragged) -> None:
-    for position in range(len(users)):
-        held, columns = row(tags, users[position]), row(out, position)
-        columns[0], size = len(held), min(1, len(held))
-        for tag in held:
-            columns[size] = column_of[tag]
-            size += columns[size] > 0
-        out.size[position] = size
-
-
-@kernel
 def _claim_stale(followees: Ragged, users: Array, fresh: Array, stale: Array) -> int:
     """List the users' followees whose rows are stale, and mark them fresh."""
     count = 0
@@ -223,7 +200,8 @@ def _neighbourhoods(
     vector, end, last = scratch.vector, 0, len(users) - 1
     for position in range(len(users)):
         prefetch_hop(network, users[min(position + 2, last)])
-        prefetch_bounds(matrix.held, row(network.followees, users[min(position + 1, last)]))
+        for followee in row(network.followees, users[min(position + 1, last)])[:64]:
+            prefetch_columns(matrix.held, followee)
         user, start = users[position], end
         for column in vector.touched[: one_hop(matrix, user, hop_from(network, user), scratch)]:
             out[end]["column"], out[end]["weight"] = column, vector.sums[column]
@@ -236,45 +214,36 @@ def _neighbourhoods(
 
 
 @inlined
-def add_tags(held: Array, weights: RowWeights, influence: float, vector: Accumulator, size: int) -> int:
-    """Add influence · a row of T to a vector that has `size` columns. Returns its new size."""
-    amount = influence / _divisor(weights, held[0]) if len(held) else 0.0
-    for column in held[1 : len(held) if amount > 0 else 0]:
-        size = add(vector, size, column, amount)
-    return size
+def add_tags(held: Held, user: int, weights: RowWeights, influence: float, vector: Accumulator, size: int) -> int:
+    """Add influence · T[user] to a vector that has `size` columns. Returns its new size."""
+    amount = influence / _divisor(weights, max(1, tag_count(held, user)))
+    return add_columns(held, user, amount, vector, size) if amount > 0 else size
 
 
 @kernel
 def queue_hop(matrix: Matrix, hop: Hop, influence: float, blocks: bool, scratch: Propagation, size: int) -> int:
     """Have influence · Σ share · T[followee] added, at the latest by `add_queued`. With `blocks`, not the barred."""
-    (followees, shares), (users, amounts, _) = hop, scratch.ends
+    (followees, shares), (users, amounts) = hop, scratch.ends
     for first in range(0, len(followees), _MOST_QUEUED):
         if scratch.queued[0] > _MOST_QUEUED:
             size = add_queued(matrix, scratch, size)
         count = np.uint64(scratch.queued[0])
         for index in range(first, min(first + _MOST_QUEUED, len(followees))):
             users[count], amounts[count] = followees[index], influence * share_at(shares, index)
-            prefetch(matrix.held.size, followees[index])
-            count += np.uint64(not (blocks and scratch.barred[followees[index]]))
+            if not (blocks and scratch.barred[followees[index]]):
+                count += has_columns(matrix.held, followees[index])
         scratch.queued[0] = count
     return size
 
 
 @kernel
 def add_queued(matrix: Matrix, scratch: Propagation, size: int) -> int:
-    """In passes, none of which has to wait for one fetch from memory before it can begin the next."""
-    (users, amounts, starts), held, tagged = scratch.ends, matrix.held, np.uint64(0)
-    for index in range(scratch.queued[0]):
-        users[tagged], amounts[tagged] = users[index], amounts[index]
-        tagged += np.uint64(held.size[users[index]] > 0)
-    for index in range(np.int64(tagged)):
-        starts[index] = held.start[users[index]]
-    for start in starts[: min(np.int64(tagged), _ENDS_AHEAD)]:
-        prefetch(held.data, start)
-    for index in range(np.int64(tagged)):
-        prefetch(held.data, starts[index + _ENDS_AHEAD])
-        columns = held.data[starts[index] : starts[index] + held.size[users[index]]]
-        size = add_tags(columns, matrix.weights, amounts[index], scratch.vector, size)
+    (users, amounts), count = scratch.ends, scratch.queued[0]
+    for user in users[: min(count, _ENDS_AHEAD)]:
+        prefetch_columns(matrix.held, user)
+    for index in range(count):
+        prefetch_columns(matrix.held, users[min(index + _ENDS_AHEAD, count - 1)])
+        size = add_tags(matrix.held, users[index], matrix.weights, amounts[index], scratch.vector, size)
     scratch.queued[0] = 0
     return size
 
@@ -286,7 +255,7 @@ def _queue_row(
     """Add or queue influence · G[user], for these followees and shares."""
     weights = matrix.weights
     if weights.own and not (blocks and scratch.barred[user]):
-        size = add_tags(row(matrix.held, user), weights, influence * weights.own, scratch.vector, size)
+        size = add_tags(matrix.held, user, weights, influence * weights.own, scratch.vector, size)
     return queue_hop(matrix, hop, influence * confidence_in(weights, len(hop[0])), blocks, scratch, size)
 
 

@@ -23,6 +23,7 @@ from tagtide.streams.worker.replica import Replica
 from tagtide.streams.worker.reporting import Reporter
 
 _LINGER = 0.1  # Seconds for which lists and tag tables wait for an event to share a transaction with.
+_TAG_ROWS_APART = 0.2  # Seconds between two transactions with events that also take tag rows.
 _BULK = 2000  # Lists that fill a transaction.
 _BEHIND = 16_000  # Events. With more waiting, a transaction does not stop to refresh those who acted in it.
 
@@ -42,17 +43,17 @@ class Committer:
         self._settings, self._topics, self._thread = settings, Topics(settings.kafka), replica.thread
         self._replica, self._processor, self._refresher = replica, processor, refresher
         self._reporter, self._metrics = reporter, metrics
-        self._commits = 0
-        self._committed_at = self._took_at = self._touched_at = -inf
+        self._steps = 0  # Of the tag tables.
+        self._stepped_at = self._committed_at = self._took_at = self._touched_at = -inf
 
     async def commit(self, producer: AIOKafkaProducer, tasks: list[PartitionTask]) -> None:
         """RocksDB changes only after the transaction. If that fails, call `roll_back`."""
-        # 1. Finish the work in memory: the fold, some erasing, and the lists of those who acted.
+        # 1. Finish the work in memory: the fold, some erasing, the lists of those who acted, and some tag rows.
         result, _ = await asyncio.gather(self._thread.run(self._stage, tasks), self._check_sources(producer, tasks))
         # 2. Note how far the lists have got before taking them, so that no report promises more than is committed.
         views = [task.outbox.view for task in tasks]
         lists = {task.partition: _drain(task.outbox.lists) for task in tasks}
-        changelogs = result.changelogs | await self._tag_rows(tasks)
+        changelogs = result.changelogs
         for task, view in zip(tasks, views, strict=True):
             if not (task.outbox.tags or task.erasure.owed):
                 task.published = view
@@ -110,6 +111,7 @@ class Committer:
             self._took_at = time.monotonic()
             if result.events + sum(sum(task.lags.values()) for task in tasks) < _BEHIND:
                 self._refresher.refresh_actors()
+        result.changelogs |= self._tag_rows(tasks, busy=result.events > 0)
         return result
 
     async def _check_sources(self, producer: AIOKafkaProducer, tasks: list[PartitionTask]) -> None:
@@ -119,13 +121,16 @@ class Committer:
             if any(ids != present for ids in known):
                 raise UnknownTopicOrPartitionError("a source was created again")
 
-    async def _tag_rows(self, tasks: list[PartitionTask]) -> ChangelogBatch:
+    def _tag_rows(self, tasks: list[PartitionTask], busy: bool) -> ChangelogBatch:
         """A few milliseconds' worth of the changed counts and idf, of each partition in turn."""
         repairs: ChangelogBatch = {}
         for task in tasks:
             repairs, task.repairs = repairs | task.repairs, {}
         behind = [task.outbox.tags for task in tasks if task.outbox.tags]
-        return repairs if repairs or not behind else await self._thread.run(behind[self._commits % len(behind)].step)
+        if repairs or not behind or (busy and time.monotonic() < self._stepped_at + _TAG_ROWS_APART):
+            return repairs
+        self._steps, self._stepped_at = self._steps + 1, time.monotonic()
+        return behind[self._steps % len(behind)].step()
 
     def _list_batches(self, lists: dict[int, list[Listed]]) -> dict[TopicPartition, ProduceBatch]:
         batches, compression = {}, self._settings.kafka.compression
@@ -151,7 +156,7 @@ class Committer:
         return [TopicPartition(topic, task.partition) for topic in self._topics.compacted for task in tasks]
 
     def _count(self, result: BatchResult, lists: int) -> None:
-        self._commits, self._committed_at = self._commits + 1, time.monotonic()
+        self._committed_at = time.monotonic()
         self._metrics.events.inc(result.events)
         self._metrics.rejects.inc(result.rejects)
         self._metrics.forwards.inc(result.forwards)

@@ -14,6 +14,7 @@ from tagtide.arrays.ragged import Ragged, cheapest, only, prefetch_whole, row, t
 from tagtide.models.tags.blend import scoring
 from tagtide.models.tags.blend.candidates import STANDS, Kept, column_of, judge, prefetch_kept, revise
 from tagtide.models.tags.blend.scoring import Model, Scorer, Scratch
+from tagtide.models.tags.held import Held, tag_count
 from tagtide.models.tags.propagation import Hop, Propagation, add_tags, confidence_in, hop_from, one_hop, prefetch_hop
 from tagtide.state.graph.blocks import first_hop
 from tagtide.state.graph.social_graph import GraphDelta, Network, all_followers
@@ -31,7 +32,7 @@ class _Change(NamedTuple):
     rise: float  # The most that it adds to the score of a candidate that was not kept.
 
 
-def push(network: Network, scorer: Scorer, kept: Kept, delta: GraphDelta, old_tags: Ragged) -> None:
+def push(network: Network, scorer: Scorer, kept: Kept, delta: GraphDelta, old_tags: Held) -> None:
     """`old_tags` has the rows that T had for `tags_changed`."""
     followers, retagged, sizes = network.followers.size, delta.tags_changed, kept.summaries["size"]
     if scorer.radius != 2 or not delta.old_follows or followers[retagged].sum() > _WIDEST:
@@ -80,17 +81,17 @@ def _push_follows(
 
 @kernel
 def _push_tags(
-    network: Network, model: Model, kept: Kept, users: Array, tags: Ragged, chosen: Array, scratch: Scratch
+    network: Network, model: Model, kept: Kept, users: Array, tags: Held, chosen: Array, scratch: Scratch
 ) -> None:
     """The users had these rows of T. The change goes to their followers, and through each to the next."""
     new, old, weights = scratch.propagation.vector, scratch.own, model.matrix.weights
     for position in range(len(users)):
         if chosen[position]:
             user, near = users[position], row(network.followers, users[position])
-            gone = add_tags(row(tags, position), weights, 1.0, old, 0)
-            come = add_tags(row(model.matrix.held, user), weights, 1.0, new, 0)
+            gone = add_tags(tags, position, weights, 1.0, old, 0)
+            come = add_tags(model.matrix.held, user, weights, 1.0, new, 0)
             change = _difference(model, new, come, old, gone)
-            if tags.size[position] and network.tags.size[user]:
+            if tag_count(tags, position) and network.tags.size[user]:
                 _push_to_followers(network, model, kept, user, _NEAR, change)
             else:  # They have one tagged followee more or fewer, which weighs all others anew.
                 for side in (network.followers, network.silent_followers):

@@ -56,7 +56,7 @@ class Blend:
             scratch, best, dedup = self._scorer.scratch(thread), self._best[thread], self._dedups[thread]
             extend(context, model, some, scratch, best, dedup, lists, kept)
 
-        return on_threads(self._threads, users, length, fill, smallest=256)
+        return on_threads(self._threads, users, length, fill)
 
     def terms(self, context: RankingContext, user: int) -> tuple[dict[int, dict[str, float]], PathWeights]:
         """For each of the user's candidates, the parts that its score is the sum of. Also what a path adds to it."""

@@ -18,8 +18,9 @@ import numpy as np
 
 from tagtide.arrays.accumulator import Accumulator, accumulator, add
 from tagtide.arrays.kernels import Array, PerThread, Threads, inlined, kernel
-from tagtide.arrays.ragged import Ragged, row
+from tagtide.arrays.ragged import row
 from tagtide.arrays.top_k import Scored, allocate, bar_for, to_front
+from tagtide.models.tags.held import Held
 from tagtide.models.tags.popular import TopTags
 from tagtide.models.tags.propagation import (
     Matrix,
@@ -90,7 +91,7 @@ class Scorer:
     def model(self) -> Model:
         return Model(self.neighbourhoods.matrix, self.radius, *self._statistics, _RARITY_FLOOR**-self._specificity)
 
-    def invalidate(self, context: RankingContext, delta: GraphDelta) -> Ragged:
+    def invalidate(self, context: RankingContext, delta: GraphDelta) -> Held:
         """Returns the rows that T had for `tags_changed`."""
         network, moved, self._version = context.network, context.version != self._version, context.version
         tagged = max(1, int(np.count_nonzero(network.tags.size))) if moved else 0

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from tagtide.arrays.kernels import Array, kernel
-from tagtide.arrays.ragged import Ragged, grown, row
+from tagtide.arrays.ragged import grown, row
 from tagtide.models.tags.blend import scoring
 from tagtide.models.tags.blend.candidates import (
     CANDIDATE,
@@ -28,6 +28,7 @@ from tagtide.models.tags.blend.candidates import (
 )
 from tagtide.models.tags.blend.push import push
 from tagtide.models.tags.blend.scoring import Model, Scorer, Scratch
+from tagtide.models.tags.held import Held
 from tagtide.models.tags.ranker import Published, RankingContext
 from tagtide.state.graph.languages import wanted
 from tagtide.state.graph.social_graph import GraphDelta, Network
@@ -57,7 +58,7 @@ class Screen:
         finally:
             self.to_fill = NOTHING_KEPT
 
-    def invalidate(self, context: RankingContext, delta: GraphDelta, old_tags: Ragged) -> bool:
+    def invalidate(self, context: RankingContext, delta: GraphDelta, old_tags: Held) -> bool:
         """`old_tags` has the rows that T had for `tags_changed`. Returns whether `check` may miss a list."""
         self._context = context
         if not len(self._summaries):
