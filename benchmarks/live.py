@@ -1,10 +1,11 @@
 """A worker at scale: recovery, memory, freshness under load, and a restart.
 
-Usage: python -m benchmarks.live [--users N] [--seconds S] [--rates R ...] [--accounts] [--no-script]. The load, the
-consumer and the broker share the machine with it.
+Usage: python -m benchmarks.live [--users N] [--seconds S] [--rates R ...] [--hold R] [--accounts] [--no-script]. The
+load, the consumer and the broker share the machine with it. `--hold` adds ten minutes at that rate, without look-ups.
 """
 
 import argparse
+import gc
 import random
 import time
 from threading import Event, Thread
@@ -100,7 +101,7 @@ def check(traffic):
     say(f"{len(found)} sampled lists are exact")
 
 
-def main(users=2_100_000, seconds=120, rates=(200, 2000), accounts=False, script=True):
+def main(users=2_100_000, seconds=120, rates=(200, 2000), hold=0, accounts=False, script=True):
     log = [str(generated(users))]
     if script:
         script_loop(log[0])
@@ -109,6 +110,7 @@ def main(users=2_100_000, seconds=120, rates=(200, 2000), accounts=False, script
     with deployed({"accounts.enabled": str(accounts).lower()}) as deployment:
         seed(deployment, engine._core.tables)
         traffic = Traffic(engine, deployment, SEED)
+        gc.disable()  # With millions of events planned, a collection would hold up the load.
         worker = timed_start(deployment, "from the changelogs")
         timed_drain(deployment, "with every list and tag table written")
         say(memory(worker))
@@ -120,6 +122,10 @@ def main(users=2_100_000, seconds=120, rates=(200, 2000), accounts=False, script
         say(f"an idle round trip through the broker: {traffic.idle_round_trip()}")
         for rate in rates:
             phase(traffic, worker, f"{rate:,} events/s", rate, seconds if rate > 200 else 36, probed=True)
+        if hold:
+            traffic.linger(25)
+            phase(traffic, worker, f"{hold:,} events/s for ten minutes", hold, 600)
+            traffic.linger(2)
         star = engine._core.tables.users.texts[np.argmax(traffic.network.followers.size)]
         change = {"type": "tags", "user": star, "tags": ["t7", "t700"]}
         phase(traffic, worker, "2,000 events/s, after the most-followed changes tags", 2000, 20, first=change)
@@ -132,6 +138,7 @@ if __name__ == "__main__":
     parser.add_argument("--users", type=int)
     parser.add_argument("--seconds", type=int)
     parser.add_argument("--rates", type=int, nargs="+")
+    parser.add_argument("--hold", type=int)
     parser.add_argument("--accounts", action="store_true")
     parser.add_argument("--no-script", dest="script", action="store_false")
     main(**vars(parser.parse_args()))

@@ -41,7 +41,7 @@ class ChangeFilter:
 
     def has_list(self, users: Array) -> Array:
         self.slots.grow(users.max(initial=0) + 1)
-        return np.asarray(self._hashes.take(self.slots.of[users], mode="clip") != 0)
+        return np.asarray(self._hashes[self.slots.of[users]] != 0)
 
     def fingerprints(self, records: Ragged) -> Fingerprints:
         """Of rows of JSON, which are empty where there is no record. Any thread may call it."""

@@ -25,7 +25,7 @@ Changed = dict[str, Rendered]  # The records to publish, by kind of list.
 # The seconds and the users that a slice may take: while queries come, while events flow, and in a lull.
 _BRIEF_SLICE, _SHORT_SLICE, _LONG_SLICE = (0.0015, 200), (0.005, 1000), (0.04, 16_384)
 _FEWEST = 32
-_PRESSING, _MOST_STRETCH = 1500, 6  # Short slices are as many times longer as there are so many users in the queues.
+_PRESSING, _MOST_STRETCH = 1500, 12  # Beyond so many queued users, slices grow in proportion.
 _QUERY_GAP = 0.03  # Seconds.
 _UPDATE_SHARE, _LONGEST_DELAY = 0.02, 2.0  # Of the time, and in seconds.
 _SWEEP_YIELDS = 4  # How many times smaller its share is while more than a slice of lists is queued.
@@ -109,7 +109,7 @@ class LiveEngine:
         self.acceptance: Acceptance | None = None  # As `count_acceptances` last found it. Any thread may read it.
         self._reported = 0, 0
         self._core, core.waits_for_synonyms = core, False
-        self._limits = [_FEWEST, _FEWEST]  # Users in a slice of the queues, and of a sweep.
+        self._speeds = [0.0, 0.0]  # Users a second, in the last slices of the queues and of a sweep.
         self.busy = False  # Whether the last slice left work for another.
         self._swept = False
         self._acted_at = self._resume_at = self._update_at = 0.0
@@ -175,10 +175,9 @@ class LiveEngine:
         in_use = events_flow or began - self.thread.asked_at < 1
         length, most = _BRIEF_SLICE if self.queries_come else _SHORT_SLICE if in_use else _LONG_SLICE
         sweeps = self._swept = may_sweep and self.sweeping and not (self._swept and self.backlog)  # They take turns.
-        if in_use and not sweeps and not self.queries_come:
-            pressing = sum(each.pressing for each in self.schedulers.values())
-            length *= min(_MOST_STRETCH, max(1, pressing / _PRESSING))
-        materialized, limit = time.monotonic(), min(self._limits[sweeps], most)
+        pressing = sum(each.pressing for each in self.schedulers.values()) if in_use and not sweeps else 0
+        limit = int(min(length * self._speeds[sweeps], most) * min(_MOST_STRETCH, max(1, pressing / _PRESSING)))
+        materialized, limit = time.monotonic(), max(_FEWEST, limit)
         changed = self.refresh(
             {kind: each.sweep(limit) if sweeps else each.take(limit, False) for kind, each in self.schedulers.items()}
         )
@@ -188,7 +187,9 @@ class LiveEngine:
             self._resume_at = materialized + ranking / share * (_SWEEP_YIELDS if behind else 1)
         self.busy = self.backlog > 0 or (may_sweep and self.sweeping)
         if self.backlog or sweeps:
-            self._limits[sweeps] = max(_FEWEST, int(limit * min(1.25, max(0.5, length / ranking))))
+            # A slice may have had fewer users than its limit, so the estimate rises only by steps.
+            speed = self._speeds[sweeps] or _FEWEST / length
+            self._speeds[sweeps] = min(1.25 * speed, max(0.5 * speed, limit / ranking))
         return changed
 
     def mark(self) -> Callable[[], bool]:

@@ -65,7 +65,7 @@ class PrefixIndex:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._version = graph, 0
         self._forms, self._tags = np.zeros(0, object), np.zeros(0, ID)
-        self._indexed = np.zeros(0, object)  # By tag, its text or else 0: an id may be given to another.
+        self._indexed, self._texts = np.zeros(0, bool), np.zeros(0, object)  # By tag. An id may be given to another.
 
     def find(self, typed: str) -> Array:
         """The pools with a spelling that begins so, and that someone passes on. Marks count only where typed."""
@@ -92,11 +92,13 @@ class PrefixIndex:
         if self._version == statistics.version:
             return
         self._version, count = statistics.version, vocabulary.tags.count
-        texts = np.where(statistics.idf[self._graph.pools.of[:count]] > 0, vocabulary.tags.texts[:count], 0)
-        changed, self._indexed = texts != grown(self._indexed, count)[:count], texts
+        allowed, texts = statistics.idf[self._graph.pools.of[:count]] > 0, vocabulary.tags.texts[:count]
+        changed, self._texts = allowed != grown(self._indexed, count)[:count], grown(self._texts, count)[:count]
+        changed[allowed] |= texts[allowed] != self._texts[allowed]
+        self._indexed, self._texts[changed] = allowed, np.where(allowed[changed], texts[changed], "")
         if not changed.any():
             return
-        kept, tags = ~changed[self._tags], np.flatnonzero(changed & texts.astype(bool))
+        kept, tags = ~changed[self._tags], np.flatnonzero(changed & allowed)
         new = sorted((form, tag) for tag in tags.tolist() for form in _forms(vocabulary.tags.texts[tag]))
         forms = np.array([form for form, _ in new], object)
         places = np.searchsorted(self._forms[kept], forms)
