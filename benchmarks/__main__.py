@@ -8,7 +8,6 @@ import sys
 
 RUNS = [
     "replay twitter-ego deezer-hu 200000 2100000 growth",
-    "kernel",
     "ingest",
     "live",
     "scaling",

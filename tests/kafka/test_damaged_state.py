@@ -4,7 +4,7 @@ import random
 from collections import Counter
 
 from damage import RUNS, SEED, copy, damage, right_or_refused
-from deployment import eventually
+from deployment import SMALL_FILES, eventually
 from processes import tagtide
 from samples import random_events
 
@@ -21,7 +21,7 @@ def test_random_damage_to_the_folder_of_a_worker(deployment, tmp_path):
     rng, runs, outcomes = random.Random(SEED), int(RUNS or 1), Counter()
     events = random_events(rng, 3000 + 100 * runs, users=150, distinct_times=True)
     events = [event for event in events if event["type"] != "delete_user"]
-    worker, sent = deployment.start(), len(events) - 100 * runs
+    worker, sent = deployment.start(prelude=SMALL_FILES), len(events) - 100 * runs
     deployment.send(events[:sent])
     deployment.drain()
     for run in range(runs):
@@ -35,7 +35,7 @@ def test_random_damage_to_the_folder_of_a_worker(deployment, tmp_path):
         result = tagtide("export", "--state", copy(worker.folder, tmp_path / "copy"), status=None)
         outcomes[right_or_refused(result, facts, tmp_path / "copy", harm)] += 1
 
-        worker = deployment.start()
+        worker = deployment.start(prelude=SMALL_FILES)
         deployment.send(events[sent : (sent := sent + 100)])
         deployment.assert_exact(events[:sent])
         outcomes["rebuilt"] += "is damaged" in worker.log

@@ -4,8 +4,10 @@ import json
 import random
 import shutil
 import time
+from contextlib import suppress
 
 import rocksdict
+from deployment import SMALL_FILES, eventually
 from samples import START, random_events
 
 DEADLINE = 48
@@ -46,7 +48,7 @@ def test_erasure_then_recovery_from_compacted_changelogs(deployment, tmp_path):
     for other in range(20):
         events.append({"type": "follow", "user": other, "target": "forget-me", "ts": START})
         events.append({"type": "retweet", "user": "forget-me", "target": other, "ts": START, "id": other})
-    worker = deployment.start().ready()
+    worker = deployment.start(prelude=SMALL_FILES).ready()
     producer = deployment.producer()
     for event in events:
         deployment.produce(producer, event)
@@ -70,6 +72,11 @@ def test_erasure_then_recovery_from_compacted_changelogs(deployment, tmp_path):
 
     assert {"follow", "retweets", "tag"} <= {fact["kind"] for fact in audit()}
 
+    def in_published_files():
+        with suppress(FileNotFoundError):
+            return any(b"forget-me" in path.read_bytes() for path in worker.folder.glob("published/*"))
+
+    eventually(in_published_files)
     events.append({"type": "delete_user", "user": "forget-me", "ts": START})
     deployment.send(events[-1:])
     deadline = time.monotonic() + DEADLINE
@@ -79,6 +86,7 @@ def test_erasure_then_recovery_from_compacted_changelogs(deployment, tmp_path):
     ]
     time.sleep(max(0, deadline - time.monotonic()))
     worker.kill()
+    assert not in_published_files()
     assert [fact["kind"] for fact in audit()] == ["deleted"]
     assert traces(in_topics(deployment)) == [("tables.profiles", b"0:forget-me")]
     files, live = in_files(worker.folder, tmp_path / "copy")

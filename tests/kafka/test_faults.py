@@ -19,7 +19,7 @@ import msgspec
 import pytest
 from account_oracle import AccountOracle
 from aiokafka import TopicPartition
-from deployment import Deployment, eventually, facts_in, http, stored_facts
+from deployment import SMALL_FILES, Deployment, eventually, facts_in, http, stored_facts
 from engines import engine_with
 from msgspec import msgpack
 from oracle import History
@@ -88,7 +88,7 @@ def inflict(fault, deployment, workers, rng):
         workers[name].kill()
         if fault == "wipe":
             shutil.rmtree(workers[name].folder, ignore_errors=True)
-        workers[name] = deployment.start(name)
+        workers[name] = deployment.start(name, prelude=SMALL_FILES)
     elif fault == "freeze":
         workers[name].process.send_signal(signal.SIGSTOP)
         time.sleep(SESSION_TIMEOUT + rng.uniform(1, 5))
@@ -102,7 +102,7 @@ def inflict(fault, deployment, workers, rng):
         workers.pop(name).ready().stop()
     else:
         name = min({"a", "b", "c"} - workers.keys())
-        workers[name] = deployment.start(name)
+        workers[name] = deployment.start(name, prelude=SMALL_FILES)
 
 
 def test_random_faults_under_load(start_broker, tmp_path):
@@ -110,7 +110,7 @@ def test_random_faults_under_load(start_broker, tmp_path):
     rng = random.Random(seed)
     faults = rng.sample(FAULTS * -(-count // len(FAULTS)), count)
     with Deployment(start_broker(), tmp_path, ACCOUNTS) as deployment:
-        workers = {name: deployment.start(name).ready() for name in "ab"}
+        workers = {name: deployment.start(name, prelude=SMALL_FILES).ready() for name in "ab"}
         deployment.send(returned := returns(rng, range(10), days=10))
         deployment.drain()
         with load(deployment, seed, rate=200, most=8000 * count, accounts=True) as sent:

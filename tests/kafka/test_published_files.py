@@ -2,10 +2,9 @@
 
 import random
 
-from deployment import eventually
+from deployment import SMALL_FILES, eventually
 from samples import random_events
 
-SMALL_FILES = "from tagtide.streams.worker import read_back\nread_back._FEWEST_RECORDS = 3"
 COUNTING = f"""{SMALL_FILES}
 from tagtide.streams.worker.publishing import Refresher
 restore = Refresher.restore

@@ -24,6 +24,8 @@ BROKER_PROPERTIES = {
     "log.retention.check.interval.ms": 1000,
     "log.initial.task.delay.ms": 0,
 }
+# A prelude with which even a small deployment keeps files of its published lists.
+SMALL_FILES = "from tagtide.streams.worker import read_back\nread_back._FEWEST_RECORDS = 3"
 TOPIC_OF = {
     **dict.fromkeys(["follow", "unfollow", "block", "unblock"], "follows"),
     **dict.fromkeys(["retweet", "mention", "comment", "post", "feedback"], "interactions"),
