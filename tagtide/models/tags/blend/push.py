@@ -36,7 +36,7 @@ def push(network: Network, scorer: Scorer, kept: Kept, delta: GraphDelta, old_ta
     """`old_tags` has the rows that T had for `tags_changed`."""
     followers, retagged, sizes = network.followers.size, delta.tags_changed, kept.summaries["size"]
     if scorer.radius != 2 or not delta.old_follows or followers[retagged].sum() > _WIDEST:
-        sizes[:] = 0
+        sizes[sizes > 0] = 0  # Rows to spare take no memory until they are written.
         return
     near = take(network.followers, retagged)
     reach = np.bincount(np.repeat(np.arange(len(retagged)), near.size), 1 + followers[near.data], len(retagged))
@@ -44,7 +44,7 @@ def push(network: Network, scorer: Scorer, kept: Kept, delta: GraphDelta, old_ta
     if not (by_tags.all() and by_follows.all()):
         rows = np.concatenate([delta.edges_changed[~by_follows], retagged[~by_tags], only(near, ~by_tags).data])
         if followers[rows].sum() > _WIDEST:
-            sizes[:] = 0
+            sizes[sizes > 0] = 0
             return
         sizes[kept.slots[all_followers(network, rows)]] = 0
     # The drift is a worst case, which would soon put every list at stake.
