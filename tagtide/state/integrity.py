@@ -15,6 +15,7 @@ from tagtide.errors import TagtideError
 from tagtide.state.formats import FORMAT
 
 NAME = "integrity.json"
+_WRITERS = ("worker", "replay", "import bluesky", "import debezium")
 _SIZE = 256  # The file is padded to this, so that one write replaces all of it.
 
 
@@ -42,9 +43,12 @@ class Integrity(msgspec.Struct):
 def read_integrity(folder: Path) -> Integrity:
     """A folder of release 0.2.0 has no such file, and one that cannot be read says nothing about the others."""
     try:
-        return msgspec.json.decode((folder / NAME).read_bytes(), type=Integrity)
+        integrity = msgspec.json.decode((folder / NAME).read_bytes(), type=Integrity)
     except (FileNotFoundError, ValueError):
         return Integrity()
+    if integrity.writer not in _WRITERS:  # RocksDB names the owner too, under a checksum.
+        integrity.writer = None
+    return integrity
 
 
 def manifest_is_whole(folder: Path, integrity: Integrity) -> bool:

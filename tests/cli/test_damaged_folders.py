@@ -44,3 +44,12 @@ def test_a_log_or_manifest_that_is_cut_anywhere_is_noticed(name, tmp_path):
         os.truncate(copy(whole, folder) / "rocksdb" / path.name, size)
         with pytest.raises(TagtideError, match="is damaged"):
             tables_from_folder(folder, Settings())
+
+
+def test_a_folder_whose_owner_is_misspelt_in_its_integrity_file_stays_that_owners(tmp_path):
+    Store(tmp_path, Settings(), "worker").close()
+    path = tmp_path / "integrity.json"
+    path.write_bytes(path.read_bytes().replace(b"worker", b"wkrker"))
+    with pytest.raises(TagtideError, match="belongs to `tagtide worker`"):
+        Store(tmp_path, Settings(), "replay")
+    Store(tmp_path, Settings(), "worker").close()
